@@ -1,0 +1,52 @@
+//! What to capture.
+
+use ipnet::IpNet;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Directions {
+    /// Requests to brokers on this host or in its containers.
+    In,
+    /// Requests to brokers elsewhere.
+    Out,
+    #[default]
+    Both,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub ports: Vec<u16>,
+    /// Interface names; `any` stands for all of them.
+    pub interfaces: Vec<String>,
+    pub directions: Directions,
+    /// Broker addresses that count as this host's although its routes do not show it.
+    pub local_networks: Vec<IpNet>,
+    /// Decode one in this many repeated requests in detail.
+    pub sample: u32,
+    /// The ring buffer's size: a power of two, 1 MiB or more.
+    pub ring_bytes: u32,
+    pub max_connections: u32,
+    /// The brokers' `socket.request.max.bytes`.
+    pub max_request_bytes: u32,
+    /// Peers whose PROXY header is believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// Capture bodies whole, for `trace --verbose`.
+    pub whole_frames: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            ports: vec![9092],
+            interfaces: vec!["any".to_owned()],
+            directions: Directions::Both,
+            local_networks: Vec::new(),
+            sample: 1,
+            ring_bytes: 8 << 20,
+            max_connections: 131_072,
+            max_request_bytes: 100 << 20,
+            trusted_proxies: Vec::new(),
+            whole_frames: false,
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! kafkatap, a Kafka traffic monitor.
+//!
+//! Data moves one way through the stages: [`capture`] yields spans of TCP streams, [`stream`]
+//! cuts them into frames, [`kafka`] pairs frames into exchanges, [`policy`] turns those into
+//! findings, and [`metrics`] counts it all.
+//!
+//! The stable interface is the `kafkatap` command. These modules are public only for the
+//! project's own fuzz targets and tools, and may change in any release.
+
+#[doc(hidden)]
+pub mod capture;
+#[doc(hidden)]
+pub mod kafka;
+#[doc(hidden)]
+pub mod metrics;
+#[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
+pub mod stream;
