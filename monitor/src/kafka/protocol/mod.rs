@@ -1,10 +1,14 @@
 //! The Kafka protocol: its tables, and a bounded decoder for bodies.
 
 mod api;
+mod error_code;
 mod release;
+mod suggest;
 
 pub use api::ApiKey;
-pub use release::Release;
+pub use error_code::ErrorCode;
+pub use release::{Refusal, Release};
+pub use suggest::nearest;
 
 /// What follows a request's client id or a response's correlation id, as far as it was captured.
 /// In flexible versions that starts with the header's tagged fields.
@@ -15,4 +19,10 @@ pub struct Body<'a> {
     pub key: ApiKey,
     pub version: i16,
     pub bytes: &'a [u8],
+}
+
+/// The lines of a file in `data/`, without comments and blank lines.
+fn data_lines(text: &'static str) -> impl Iterator<Item = &'static str> {
+    text.lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
