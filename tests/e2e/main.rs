@@ -1,0 +1,5 @@
+//! End-to-end tests of the `kafkatap` binary, a module for each topic.
+//!
+//! They need root, so plain `cargo test` skips them. `cargo xtask test [FILTER]` runs them.
+
+mod harness;

@@ -1,0 +1,65 @@
+//! Temporary folders.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Once;
+
+use tempfile::TempDir;
+
+const PREFIX: &str = "kafkatap-testbed-";
+
+/// A temporary folder that the unprivileged daemon can use too.
+pub struct Scratch(TempDir);
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        static SWEEP: Once = Once::new();
+        SWEEP.call_once(Self::sweep);
+        let folder = TempDir::with_prefix(format!("{PREFIX}{}-", std::process::id()))
+            .expect("cannot create a temporary folder");
+        fs::set_permissions(&folder, Permissions::from_mode(0o1777)).expect("the folder is ours");
+        Self(folder)
+    }
+
+    /// Removes the folders of runs that have ended. Shared fixtures and killed runs leave some.
+    pub fn sweep() {
+        let entries = fs::read_dir(std::env::temp_dir()).into_iter().flatten();
+        for entry in entries.flatten() {
+            if let Some(name) = entry.file_name().to_string_lossy().strip_prefix(PREFIX)
+                && let Some((pid, _)) = name.split_once('-')
+                && !Path::new("/proc").join(pid).exists()
+            {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The path of `name` in this folder, as text, ready for a command line.
+    pub fn path(&self, name: &str) -> String {
+        self.root().join(name).display().to_string()
+    }
+
+    /// Writes a file and returns its path.
+    #[track_caller]
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(name);
+        fs::write(&path, content).unwrap_or_else(|error| panic!("cannot write {path}: {error}"));
+        path
+    }
+
+    /// A file's text, or nothing if it does not exist yet.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
+    }
+}
