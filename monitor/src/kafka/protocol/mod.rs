@@ -1,13 +1,26 @@
 //! The Kafka protocol: its tables, and a bounded decoder for bodies.
 
 mod api;
+mod describe;
 mod error_code;
+mod layout;
+mod reader;
 mod release;
+mod request;
+mod response;
 mod suggest;
+#[cfg(test)]
+mod tests;
+mod walk;
 
 pub use api::ApiKey;
+pub use describe::{Description, Members, Node, Value};
 pub use error_code::ErrorCode;
+pub use layout::Side;
+pub use reader::{DecodeError, Reader};
 pub use release::{Refusal, Release};
+pub use request::{RequestSummary, Topic, TopicItem, topic_id_text};
+pub use response::ResponseItem;
 pub use suggest::nearest;
 
 /// What follows a request's client id or a response's correlation id, as far as it was captured.

@@ -1,0 +1,192 @@
+//! What the monitor needs from a request's body.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use super::layout::{Field, Role, Side};
+use super::walk::{Visitor, walk};
+use super::{ApiKey, Body};
+
+/// It has no `Debug`, because of the token.
+#[derive(Clone, Copy, Default)]
+pub struct RequestSummary<'a> {
+    pub acks: Option<i16>,
+    /// How long the broker may legitimately hold the request.
+    pub wait: Option<Duration>,
+    /// The first, where a request names several.
+    pub group: Option<&'a [u8]>,
+    /// The client software's name and version.
+    pub software: Option<(&'a [u8], &'a [u8])>,
+    pub mechanism: Option<&'a [u8]>,
+    /// A SaslAuthenticate request's token, as far as it was captured.
+    pub token: Option<&'a [u8]>,
+    /// A Fetch request's session id and epoch.
+    pub fetch_session: Option<(i32, i32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Topic<'a> {
+    Name(&'a [u8]),
+    Id([u8; 16]),
+}
+
+/// A partition belongs to the topic before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicItem<'a> {
+    Topic(Topic<'a>),
+    Partition(i32),
+    /// A topic with partitions that leave the fetch session (KIP-227).
+    ForgottenTopic(Topic<'a>),
+    ForgottenPartition(i32),
+}
+
+/// A topic id as Kafka's own tools print it.
+pub fn topic_id_text(id: [u8; 16]) -> String {
+    URL_SAFE_NO_PAD.encode(id)
+}
+
+impl<'a> Body<'a> {
+    /// Reads no further than it must: for Produce and Fetch, not into the topics.
+    #[inline]
+    pub fn summarise_request(self) -> RequestSummary<'a> {
+        let mut summariser = Summariser::default();
+        if let Some((layout, mut reader)) = self.open(Side::Request) {
+            let fields = &layout.fields[..layout.summary_fields];
+            // What precedes a cut still holds.
+            let _ = walk(fields, &mut reader, &mut summariser);
+        }
+        summariser.summary
+    }
+
+    /// Lists the topics of a Produce, Fetch or ShareFetch request in wire order, and says whether
+    /// the list is complete. Other requests have an empty, complete list.
+    #[inline]
+    pub fn request_topics(self, visit: impl FnMut(TopicItem<'a>)) -> bool {
+        let mut lister = TopicLister {
+            visit,
+            depth: 0,
+            lists: 0,
+            unread_topics: 0,
+        };
+        match self.key {
+            // Records cut short hide no topic if they belong to the last one.
+            ApiKey::PRODUCE => {
+                self.walk(Side::Request, &mut lister);
+                lister.lists == 1 && lister.unread_topics == 0
+            }
+            // Only the rack follows the forgotten topics.
+            ApiKey::FETCH | ApiKey::SHARE_FETCH => {
+                self.walk(Side::Request, &mut lister) || (lister.lists == 2 && lister.depth == 0)
+            }
+            _ => true,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Summariser<'a> {
+    summary: RequestSummary<'a>,
+    session_id: i32,
+    software_name: &'a [u8],
+}
+
+impl<'a> Visitor<'a> for Summariser<'a> {
+    #[inline]
+    fn integer(&mut self, field: &Field, value: i64) {
+        match field.role {
+            Role::Acks => self.summary.acks = Some(value as i16),
+            // JoinGroup has two, and the rebalance timeout overrides the session timeout.
+            Role::Wait => {
+                self.summary.wait = Some(Duration::from_millis(value.try_into().unwrap_or(0)));
+            }
+            Role::SessionId => self.session_id = value as i32,
+            Role::SessionEpoch => {
+                self.summary.fetch_session = Some((self.session_id, value as i32));
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn string(&mut self, field: &Field, text: &'a [u8]) {
+        match field.role {
+            Role::Group => self.summary.group = self.summary.group.or(Some(text)),
+            Role::Mechanism => self.summary.mechanism = Some(text),
+            Role::SoftwareName => self.software_name = text,
+            Role::SoftwareVersion => self.summary.software = Some((self.software_name, text)),
+            _ => {}
+        }
+    }
+
+    fn bytes(&mut self, field: &Field, _length: usize, captured: &'a [u8]) {
+        if field.role == Role::Token {
+            self.summary.token = Some(captured);
+        }
+    }
+}
+
+struct TopicLister<F> {
+    visit: F,
+    depth: u8,
+    /// The top-level arrays begun so far: the topics, then the forgotten topics.
+    lists: u8,
+    unread_topics: usize,
+}
+
+impl<'a, F: FnMut(TopicItem<'a>)> TopicLister<F> {
+    #[inline]
+    fn topic(&mut self, topic: Topic<'a>) {
+        self.unread_topics = self.unread_topics.saturating_sub(1);
+        (self.visit)(match self.lists {
+            1 => TopicItem::Topic(topic),
+            _ => TopicItem::ForgottenTopic(topic),
+        });
+    }
+}
+
+impl<'a, F: FnMut(TopicItem<'a>)> Visitor<'a> for TopicLister<F> {
+    #[inline]
+    fn integer(&mut self, field: &Field, value: i64) {
+        if field.role == Role::Partition {
+            (self.visit)(match self.lists {
+                1 => TopicItem::Partition(value as i32),
+                _ => TopicItem::ForgottenPartition(value as i32),
+            });
+        }
+    }
+
+    #[inline]
+    fn uuid(&mut self, field: &Field, id: [u8; 16]) {
+        if field.role == Role::Topic {
+            self.topic(Topic::Id(id));
+        }
+    }
+
+    #[inline]
+    fn string(&mut self, field: &Field, name: &'a [u8]) {
+        if field.role == Role::Topic {
+            self.topic(Topic::Name(name));
+        }
+    }
+
+    #[inline]
+    fn open_array(&mut self, _field: &Field, count: usize) {
+        if self.depth == 0 {
+            self.lists += 1;
+            self.unread_topics = count;
+        }
+        self.depth += 1;
+    }
+
+    #[inline]
+    fn open_struct(&mut self, _field: &Field) {
+        self.depth += 1;
+    }
+
+    #[inline]
+    fn close(&mut self) {
+        self.depth -= 1;
+    }
+}

@@ -1,0 +1,126 @@
+//! The one decoder: it walks a body along its layout, and tells a visitor what it finds.
+
+use super::layout::{Field, Kind, Layout, Side};
+use super::reader::{DecodeError, Reader};
+use super::{ApiKey, Body, ErrorCode};
+
+pub(super) trait Visitor<'a> {
+    fn integer(&mut self, _field: &Field, _value: i64) {}
+    fn uuid(&mut self, _field: &Field, _id: [u8; 16]) {}
+    fn string(&mut self, _field: &Field, _text: &'a [u8]) {}
+    /// `captured` is shorter than `length` where the body is cut.
+    fn bytes(&mut self, _field: &Field, _length: usize, _captured: &'a [u8]) {}
+    fn null(&mut self, _field: &Field) {}
+    /// `count` comes from the wire, unchecked.
+    fn open_array(&mut self, _field: &Field, _count: usize) {}
+    fn open_struct(&mut self, _field: &Field) {}
+    fn close(&mut self) {}
+}
+
+impl<'a> Body<'a> {
+    /// The body's layout, and a reader at its first field.
+    #[inline]
+    pub(super) fn open(self, side: Side) -> Option<(&'static Layout, Reader<'a>)> {
+        if side == Side::Response && self.key == ApiKey::API_VERSIONS {
+            return self.open_api_versions_response();
+        }
+        let layout = Layout::of(side, self.key, self.version)?;
+        let mut reader = Reader::with_encoding(self.bytes, layout.flexible);
+        reader.skip_tags().ok()?;
+        Some((layout, reader))
+    }
+
+    /// Any client must be able to read this response (KIP-511). So its header has no tags, a
+    /// refusal comes in version 0, and versions after 3 add only tagged fields.
+    fn open_api_versions_response(self) -> Option<(&'static Layout, Reader<'a>)> {
+        let error = ErrorCode(Reader::new(self.bytes).i16().ok()?);
+        let refused = error == ErrorCode::UNSUPPORTED_VERSION;
+        let version = if refused { 0 } else { self.version.min(3) };
+        let layout = Layout::of(Side::Response, self.key, version)?;
+        Some((layout, Reader::with_encoding(self.bytes, layout.flexible)))
+    }
+
+    /// Visits every field, and says whether it reached the last.
+    #[inline]
+    pub(super) fn walk(self, side: Side, visitor: &mut impl Visitor<'a>) -> bool {
+        self.open(side)
+            .is_some_and(|(layout, mut reader)| walk(&layout.fields, &mut reader, visitor).is_ok())
+    }
+}
+
+/// Recursion follows the layout, so the wire cannot deepen it.
+pub(super) fn walk<'a>(
+    fields: &[Field],
+    reader: &mut Reader<'a>,
+    visitor: &mut impl Visitor<'a>,
+) -> Result<(), DecodeError> {
+    for field in fields {
+        match &field.kind {
+            Kind::Bool | Kind::I8 => visitor.integer(field, reader.u8()?.cast_signed().into()),
+            Kind::I16 => visitor.integer(field, reader.i16()?.into()),
+            Kind::U16 => visitor.integer(field, reader.u16()?.into()),
+            Kind::I32 => visitor.integer(field, reader.i32()?.into()),
+            Kind::I64 => visitor.integer(field, reader.i64()?),
+            Kind::Uuid => visitor.uuid(field, reader.array()?),
+            Kind::String => match reader.string()? {
+                Some(text) => visitor.string(field, text),
+                None => visitor.null(field),
+            },
+            Kind::Bytes => match reader.length()? {
+                Some(length) => {
+                    let rest = reader.rest();
+                    visitor.bytes(field, length, rest.get(..length).unwrap_or(rest));
+                    reader.skip(length)?;
+                }
+                None => visitor.null(field),
+            },
+            Kind::Array(element) => match reader.length()? {
+                Some(count) => {
+                    visitor.open_array(field, count);
+                    walk_elements(element, count, reader, visitor)?;
+                    visitor.close();
+                }
+                None => visitor.null(field),
+            },
+            Kind::NullableStruct(_) if reader.u8()?.cast_signed() < 0 => visitor.null(field),
+            Kind::Struct(members) | Kind::NullableStruct(members) => {
+                walk_struct(field, members, reader, visitor)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn walk_elements<'a>(
+    element: &Field,
+    count: usize,
+    reader: &mut Reader<'a>,
+    visitor: &mut impl Visitor<'a>,
+) -> Result<(), DecodeError> {
+    for _ in 0..count {
+        let before = reader.rest().len();
+        match &element.kind {
+            Kind::Struct(members) => walk_struct(element, members, reader, visitor)?,
+            _ => walk(std::slice::from_ref(element), reader, visitor)?,
+        }
+        // Elements without bytes would let a count from the wire spin this loop.
+        if reader.rest().len() == before {
+            return Err(DecodeError::Malformed);
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn walk_struct<'a>(
+    field: &Field,
+    members: &[Field],
+    reader: &mut Reader<'a>,
+    visitor: &mut impl Visitor<'a>,
+) -> Result<(), DecodeError> {
+    visitor.open_struct(field);
+    walk(members, reader, visitor)?;
+    visitor.close();
+    reader.skip_tags()
+}
