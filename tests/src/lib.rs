@@ -7,6 +7,7 @@ mod daemon;
 mod http;
 mod namespace;
 mod process;
+pub mod real;
 mod scrape;
 mod scratch;
 pub mod setup;

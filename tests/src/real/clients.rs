@@ -1,0 +1,226 @@
+//! Real Kafka clients.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::java::java;
+use super::software::{self, KAFKA_PYTHON, OLD_KAFKA_PYTHON};
+use super::{Action, Job};
+use crate::{Namespace, Process, Scratch, Signal};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Client {
+    Java,
+    /// librdkafka.
+    Kcat,
+    Python,
+    /// An old kafka-python. Its `api_version` setting picks the protocol of a Kafka release.
+    OldPython,
+    KafkaJs,
+}
+
+impl Client {
+    /// The clients that work with a current broker.
+    pub const CURRENT: [Self; 4] = [Self::Java, Self::Kcat, Self::Python, Self::KafkaJs];
+
+    /// A name to use in client ids and topics.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// The clients of one host.
+pub struct Clients {
+    pub host: Namespace,
+    krb5_config: Option<String>,
+    folder: Scratch,
+    /// All Java jobs share a JVM, started for the first.
+    jvm: OnceLock<Arc<Mutex<Process>>>,
+}
+
+impl Clients {
+    pub fn new(host: Namespace) -> Self {
+        Self::with_kerberos(host, None)
+    }
+
+    pub(super) fn with_kerberos(host: Namespace, krb5_config: Option<String>) -> Self {
+        Self {
+            host,
+            krb5_config,
+            folder: Scratch::new(),
+            jvm: OnceLock::new(),
+        }
+    }
+
+    /// Runs a job that must succeed, and returns its output.
+    #[track_caller]
+    pub fn run(&self, client: Client, job: Job) -> String {
+        self.start(client, job).finish()
+    }
+
+    /// Runs a job that must fail, and returns the client's complaint.
+    #[track_caller]
+    pub fn fail(&self, client: Client, job: Job) -> String {
+        let mut running = self.start(client, job);
+        match running.outcome() {
+            Ok(output) => panic!("{} should have failed: {output}", running.name),
+            Err(complaint) => complaint,
+        }
+    }
+
+    #[track_caller]
+    pub fn start(&self, client: Client, mut job: Job) -> Running {
+        let folder = Scratch::new();
+        job.folder = folder.path("");
+        let id = job.id.as_deref().unwrap_or("no id");
+        let name = format!("{client:?} ({:?}, {id})", job.action);
+        let json = serde_json::to_string(&job).expect("a job is plain data");
+        let spawn = |command: &mut Command| Process::spawn(&name, command);
+        let runner = match client {
+            Client::Java => {
+                lock(self.jvm()).send_line(&json);
+                Runner::Jvm(Arc::clone(self.jvm()))
+            }
+            Client::Kcat => Runner::Kcat(spawn(&mut self.kcat(&job, &folder))),
+            Client::Python => Runner::Script(spawn(self.python(KAFKA_PYTHON).arg(json))),
+            Client::OldPython => Runner::Script(spawn(self.python(OLD_KAFKA_PYTHON).arg(json))),
+            Client::KafkaJs => Runner::Script(spawn(self.node().arg(json))),
+        };
+        Running {
+            name,
+            runner,
+            folder,
+        }
+    }
+
+    fn jvm(&self) -> &Arc<Mutex<Process>> {
+        self.jvm.get_or_init(|| {
+            let class_path = software::kafka_class_path().expect("Kafka installs");
+            let mut command = java(&self.host, &self.folder, &class_path);
+            if let Some(config) = &self.krb5_config {
+                command.arg(format!("-Djava.security.krb5.conf={config}"));
+            }
+            let process = Process::spawn("the Java clients", command.arg("Driver"));
+            Arc::new(Mutex::new(process))
+        })
+    }
+
+    fn python(&self, version: &str) -> Command {
+        let package = software::python_package("kafka-python", version);
+        let mut command = self.host.command("python3");
+        command.env("PYTHONPATH", package.expect("kafka-python installs"));
+        command.arg(software::programs().join("client.py"));
+        command
+    }
+
+    fn node(&self) -> Command {
+        let modules = software::node_modules().expect("KafkaJS installs");
+        let mut command = self.host.command("node");
+        command.env("NODE_PATH", modules);
+        command.arg(software::programs().join("client.js"));
+        command
+    }
+
+    fn kcat(&self, job: &Job, folder: &Scratch) -> Command {
+        let mut command = self.host.command("kcat");
+        command.args(["-b", &job.broker, "-m", "60"]);
+        if let Some(config) = &self.krb5_config {
+            command.env("KRB5_CONFIG", config);
+            command.env("KRB5CCNAME", folder.path("tickets"));
+        }
+        for (name, value) in librdkafka_settings(job) {
+            command.args(["-X", &format!("{name}={value}")]);
+        }
+        let count = job.count.to_string();
+        let member = ["-G", &job.group, "-X", "auto.offset.reset=earliest", "-q"];
+        match job.action {
+            Action::Connect | Action::Administer => command.arg("-L"),
+            Action::Produce => {
+                let records = format!("{}\n", job.value).repeat(job.count as usize);
+                let file = folder.write("records", records);
+                command.args(["-P", "-t", &job.topics[0], "-l", &file])
+            }
+            Action::Consume => command.args(member).args(["-c", &count]).args(&job.topics),
+            // -E keeps it running while the broker is down.
+            Action::Stream => command.args(member).arg("-E").args(&job.topics),
+            other => panic!("kcat cannot {other:?}"),
+        };
+        command
+    }
+}
+
+fn librdkafka_settings(job: &Job) -> Vec<(&str, &str)> {
+    let protocol = match (&job.login, &job.ca_file) {
+        (None, None) => "plaintext",
+        (None, Some(_)) => "ssl",
+        (Some(_), None) => "sasl_plaintext",
+        (Some(_), Some(_)) => "sasl_ssl",
+    };
+    let mut settings = vec![("security.protocol", protocol)];
+    settings.extend(job.id.as_deref().map(|id| ("client.id", id)));
+    settings.extend(job.ca_file.as_deref().map(|ca| ("ssl.ca.location", ca)));
+    if let Some(login) = &job.login {
+        let (user, secret) = match login.mechanism.as_str() {
+            "GSSAPI" => ("sasl.kerberos.principal", "sasl.kerberos.keytab"),
+            _ => ("sasl.username", "sasl.password"),
+        };
+        settings.push(("sasl.mechanism", &login.mechanism));
+        settings.extend([(user, &*login.user), (secret, &*login.secret)]);
+    }
+    settings.extend(job.settings.iter().map(|(name, value)| (&**name, &**value)));
+    settings
+}
+
+/// A failed test must not poison the JVM for the next.
+fn lock(jvm: &Mutex<Process>) -> MutexGuard<'_, Process> {
+    jvm.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+enum Runner {
+    Jvm(Arc<Mutex<Process>>),
+    Kcat(Process),
+    Script(Process),
+}
+
+/// A job under way. Dropping it ends a stream, also in the shared JVM.
+pub struct Running {
+    name: String,
+    runner: Runner,
+    folder: Scratch,
+}
+
+impl Running {
+    /// Waits for the job to succeed, and returns its output.
+    #[track_caller]
+    pub fn finish(mut self) -> String {
+        self.outcome()
+            .unwrap_or_else(|complaint| panic!("{} failed: {complaint}", self.name))
+    }
+
+    /// Shuts a stream down in the orderly way.
+    #[track_caller]
+    pub fn stop(self) {
+        match &self.runner {
+            Runner::Kcat(process) => process.signal(Signal::SIGTERM),
+            Runner::Jvm(_) | Runner::Script(_) => drop(self.folder.write("stop", "")),
+        }
+        self.finish();
+    }
+
+    #[track_caller]
+    fn outcome(&mut self) -> Result<String, String> {
+        match &mut self.runner {
+            Runner::Jvm(jvm) => lock(jvm).wait_for(&self.name, |_| {
+                let outcome = self.folder.read("outcome");
+                serde_json::from_str(&outcome).map_err(|_| "still running".to_owned())
+            }),
+            Runner::Kcat(process) | Runner::Script(process) => {
+                if process.wait().success() {
+                    Ok(process.log())
+                } else {
+                    Err(process.log())
+                }
+            }
+        }
+    }
+}

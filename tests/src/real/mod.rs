@@ -1,0 +1,17 @@
+//! Real brokers, clients and monitoring servers. Each installs what it lacks on first use.
+
+mod clients;
+mod cluster;
+mod credentials;
+mod java;
+mod job;
+mod old_broker;
+pub mod software;
+mod tcpdump;
+
+pub use clients::{Client, Clients, Running};
+pub use cluster::{Broker, Cluster, Counts, Listener, growth};
+pub use credentials::{Certificates, PASSWORD, SCOPE, USER};
+pub use job::{Action, Job, Login};
+pub use old_broker::OldBroker;
+pub use tcpdump::Tcpdump;

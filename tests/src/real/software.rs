@@ -1,0 +1,138 @@
+//! The third-party software of the test bed, each piece from its usual registry.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::setup::{cached, debian_packages, execute, on_path};
+use crate::workspace;
+
+pub const KAFKA_RELEASE: &str = "4.4.0";
+pub const OLD_KAFKA_RELEASE: &str = "0.9.0.1";
+pub const KAFKA_PYTHON: &str = "3.0.13";
+/// From 2020: it can still speak to Kafka 0.9, and logs in with bare tokens.
+pub const OLD_KAFKA_PYTHON: &str = "2.0.2";
+const KAFKAJS: &str = "2.2.4";
+
+/// The folder of the client programs.
+pub fn programs() -> PathBuf {
+    workspace().join("tests/programs")
+}
+
+/// Installs everything now, so that the progress is shown and no test waits for it.
+pub fn install_all() -> Result<()> {
+    debian_packages(&[
+        "kcat",
+        "krb5-admin-server",
+        "krb5-kdc",
+        "krb5-user",
+        "libsasl2-modules-gssapi-mit",
+        "openssl",
+        "prometheus",
+        "prometheus-alertmanager",
+        "tcpdump",
+    ])?;
+    kafka_class_path()?;
+    old_kafka_class_path()?;
+    python_package("kafka-python", KAFKA_PYTHON)?;
+    python_package("kafka-python", OLD_KAFKA_PYTHON)?;
+    node_modules().map(drop)
+}
+
+/// Kafka's broker and clients, and the programs in `tests/programs/java`.
+pub fn kafka_class_path() -> Result<String> {
+    let jars = maven(
+        &format!("kafka-{KAFKA_RELEASE}"),
+        &[
+            ("org.apache.kafka", "kafka_2.13", KAFKA_RELEASE),
+            ("org.apache.kafka", "kafka-tools", KAFKA_RELEASE),
+            ("org.slf4j", "slf4j-simple", "1.7.36"),
+        ],
+    )?;
+    let mut sources = Vec::new();
+    for entry in fs::read_dir(programs().join("java"))? {
+        sources.push(entry?.path());
+    }
+    sources.sort();
+    let mut digest = DefaultHasher::new();
+    for source in &sources {
+        fs::read(source)?.hash(&mut digest);
+    }
+    let classes = cached(&format!("java-programs-{:x}", digest.finish()), |folder| {
+        let mut javac = Command::new("javac");
+        javac.args(["-Xlint:all,-path,-classfile", "-Werror", "-proc:none"]);
+        execute(javac.args(["-cp", &jars, "-d"]).arg(folder).args(&sources))
+    })?;
+    Ok(format!("{}:{jars}", classes.display()))
+}
+
+/// The old broker, with its ZooKeeper.
+pub fn old_kafka_class_path() -> Result<String> {
+    let artifact = ("org.apache.kafka", "kafka_2.11", OLD_KAFKA_RELEASE);
+    maven(&format!("kafka-{OLD_KAFKA_RELEASE}"), &[artifact])
+}
+
+/// A folder for `PYTHONPATH` that holds the package, with its programs under `bin`.
+pub fn python_package(name: &str, version: &str) -> Result<PathBuf> {
+    cached(&format!("{name}-{version}"), |folder| {
+        let pip = Command::new("python3").args(["-m", "pip", "-V"]).output();
+        if !pip.is_ok_and(|output| output.status.success()) {
+            debian_packages(&["python3-pip"])?;
+        }
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--target"]);
+        execute(pip.arg(folder).arg(format!("{name}=={version}")))
+    })
+}
+
+/// A folder for `NODE_PATH` that holds KafkaJS.
+pub fn node_modules() -> Result<PathBuf> {
+    program("npm", "npm")?;
+    let folder = cached(&format!("kafkajs-{KAFKAJS}"), |folder| {
+        let mut npm = Command::new("npm");
+        npm.args(["install", "--no-audit", "--no-fund", "--ignore-scripts"]);
+        npm.arg("--prefix").arg(folder);
+        execute(npm.arg(format!("kafkajs@{KAFKAJS}")))
+    })?;
+    Ok(folder.join("node_modules"))
+}
+
+/// Installs a Debian package, unless its program came from somewhere else.
+fn program(name: &str, package: &str) -> Result<()> {
+    if on_path(name) {
+        return Ok(());
+    }
+    debian_packages(&[package])
+}
+
+/// The class path of some artifacts and their dependencies.
+fn maven(name: &str, artifacts: &[(&str, &str, &str)]) -> Result<String> {
+    program("javac", "default-jdk-headless")?;
+    let folder = cached(name, |folder| {
+        program("mvn", "maven")?;
+        fs::write(folder.join("pom.xml"), pom(artifacts))?;
+        let mut mvn = Command::new("mvn");
+        mvn.args(["--batch-mode", "--quiet", "dependency:copy-dependencies"]);
+        execute(mvn.arg("-DoutputDirectory=jars").current_dir(folder))
+    })?;
+    Ok(folder.join("jars/*").display().to_string())
+}
+
+fn pom(artifacts: &[(&str, &str, &str)]) -> String {
+    let coordinates = |&(group, artifact, version): &(&str, &str, &str)| {
+        format!(
+            "<groupId>{group}</groupId><artifactId>{artifact}</artifactId>\
+             <version>{version}</version>"
+        )
+    };
+    let dependencies: Vec<String> = artifacts.iter().map(coordinates).collect();
+    format!(
+        "<project><modelVersion>4.0.0</modelVersion>{}\
+         <dependencies><dependency>{}</dependency></dependencies></project>",
+        coordinates(&("kafkatap", "testbed", "0")),
+        dependencies.join("</dependency><dependency>")
+    )
+}
