@@ -17,3 +17,5 @@ pub mod metrics;
 pub mod policy;
 #[doc(hidden)]
 pub mod stream;
+#[doc(hidden)]
+pub mod terminal;

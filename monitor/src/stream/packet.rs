@@ -8,6 +8,8 @@ use super::Nanos;
 #[derive(Clone, Copy)]
 pub struct Packet<'a> {
     pub time: Nanos,
+    /// A hash of where the packet was seen, which tells sightings of one packet apart.
+    pub vantage: u16,
     pub source: SocketAddr,
     pub destination: SocketAddr,
     pub seq: u32,
