@@ -3,3 +3,4 @@
 //! They need root, so plain `cargo test` skips them. `cargo xtask test [FILTER]` runs them.
 
 mod harness;
+mod scripted;

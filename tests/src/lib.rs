@@ -12,6 +12,7 @@ mod scrape;
 mod scratch;
 pub mod setup;
 mod wait;
+pub mod wire;
 
 pub use daemon::{CAPABILITIES, Daemon, binary, unprivileged};
 pub use http::Reply;

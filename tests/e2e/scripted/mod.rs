@@ -1,0 +1,80 @@
+//! Tests whose peers are scripted, so that the right counts are known exactly.
+
+mod events_file;
+mod findings;
+mod floods;
+mod foreign;
+mod framing;
+mod labels;
+mod latency;
+mod lifecycle;
+mod logins;
+mod midway;
+mod overload;
+mod segments;
+mod topology;
+
+use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use testbed::{Daemon, Scrape};
+
+/// A scrape once `requests_total` has reached `least`, or has stopped short of it for good.
+fn scrape_at(daemon: &Daemon, labels: &[(&str, &str)], least: u64) -> Scrape {
+    let (mut count, mut last_growth) = (0, Instant::now());
+    while count < least && last_growth.elapsed() < Duration::from_secs(15) {
+        sleep(Duration::from_millis(50));
+        let now = daemon.scrape().count("requests_total", labels);
+        if now > count {
+            (count, last_growth) = (now, Instant::now());
+        }
+    }
+    daemon.settled_scrape()
+}
+
+/// Asserts that `requests_total`, summed by the labels in `by`, is `expected` and nothing else.
+#[track_caller]
+fn assert_requests_by(daemon: &Daemon, by: &[&str], expected: &[(&str, u64)]) -> Scrape {
+    let scrape = scrape_at(daemon, &[], expected.iter().map(|(_, count)| count).sum());
+    assert_eq!(
+        scrape.count_by("requests_total", &[], by),
+        counts(expected),
+        "losses: {:?}",
+        losses(&scrape)
+    );
+    scrape
+}
+
+/// The same, with keys such as `Heartbeat 1 my-client`.
+#[track_caller]
+fn assert_requests(daemon: &Daemon, expected: &[(&str, u64)]) -> Scrape {
+    assert_requests_by(daemon, &["api", "api_version", "client_id"], expected)
+}
+
+#[track_caller]
+fn assert_no_losses(scrape: &Scrape) {
+    assert!(!scrape.select("capture_losses_total", &[]).is_empty());
+    assert_eq!(losses(scrape), counts(&[]));
+}
+
+#[track_caller]
+fn assert_no_findings(scrape: &Scrape) {
+    let by = ["finding", "client_id"];
+    assert_eq!(scrape.count_by("findings_total", &[], &by), counts(&[]));
+}
+
+fn losses(scrape: &Scrape) -> BTreeMap<String, u64> {
+    scrape.count_by("capture_losses_total", &[], &["reason"])
+}
+
+fn counts(pairs: &[(&str, u64)]) -> BTreeMap<String, u64> {
+    pairs.iter().map(|&(key, n)| (key.to_owned(), n)).collect()
+}
+
+/// A name for each number that no rule for folding client ids applies to.
+fn distinct_name(number: usize) -> String {
+    let digits = number.to_string().into_bytes();
+    let letters = digits.iter().map(|digit| char::from(digit - b'0' + b'k'));
+    letters.collect()
+}
