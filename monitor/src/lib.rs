@@ -19,3 +19,15 @@ pub mod policy;
 pub mod stream;
 #[doc(hidden)]
 pub mod terminal;
+
+#[doc(hidden)]
+pub mod cli;
+mod commands;
+#[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
+pub mod events;
+#[doc(hidden)]
+pub mod logging;
+#[doc(hidden)]
+pub mod web;

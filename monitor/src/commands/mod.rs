@@ -1,0 +1,3 @@
+//! The commands, which join the stages together.
+
+pub mod run;

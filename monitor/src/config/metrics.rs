@@ -1,0 +1,99 @@
+//! The `metrics` section and its flags.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::Invalid;
+use super::parse::{self, Parsed};
+use super::yaml::Node;
+use crate::metrics::{Rewrite, Settings};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Metrics")]
+pub struct Flags {
+    /// A metric's cap on series, such as requests_total=100000; repeatable, or a list
+    #[arg(long = "metrics.max-series", env = "KAFKATAP_METRICS_MAX_SERIES")]
+    #[arg(value_name = "METRIC=N", value_delimiter = ',', value_parser = named_cap)]
+    max_series: Vec<(String, usize)>,
+
+    /// Drop a series once it has been idle this long [default: 1h]
+    #[arg(long = "metrics.expire-after", env = "KAFKATAP_METRICS_EXPIRE_AFTER")]
+    #[arg(value_name = "DURATION", value_parser = parse::duration)]
+    expire_after: Option<Duration>,
+}
+
+impl Flags {
+    pub fn over(&self, section: &Node) -> Result<Settings, Invalid> {
+        let [rewrites, caps, expire_after] =
+            section.fields(["client_id_rewrites", "max_series", "expire_after"])?;
+        let mut max_series = BTreeMap::new();
+        for (name, value) in caps.entries()? {
+            max_series.insert(name.required(metric)?, value.required(cap)?);
+        }
+        max_series.extend(self.max_series.iter().cloned());
+        Ok(Settings {
+            client_id_rewrites: (rewrites.is_set())
+                .then(|| rewrites.items().iter().map(rewrite).collect())
+                .transpose()?,
+            max_series,
+            expire_after: (self
+                .expire_after
+                .or(expire_after.optional(parse::duration)?))
+            .unwrap_or(Settings::default().expire_after),
+        })
+    }
+}
+
+fn named_cap(text: &str) -> Parsed<(String, usize)> {
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("write a metric and its cap, such as requests_total=100000")?;
+    Ok((metric(name)?, cap(value)?))
+}
+
+fn metric(text: &str) -> Parsed<String> {
+    Ok(text.trim().trim_start_matches("kafkatap_").to_owned())
+}
+
+fn cap(text: &str) -> Parsed<usize> {
+    parse::number(text, 1..=10_000_000).map(|cap| cap as usize)
+}
+
+fn rewrite(node: &Node) -> Result<Rewrite, Invalid> {
+    let [pattern, replacement] = node.fields(["pattern", "replacement"])?;
+    let pattern = pattern.required(|text| {
+        Regex::new(text).map_err(|error| {
+            let explanation = error.to_string();
+            let why = explanation.lines().last().unwrap_or_default();
+            let why = why.trim_start_matches("error: ");
+            format!("`{text}` is not a regular expression: {why}")
+        })
+    })?;
+    Ok(Rewrite {
+        replacement: replacement.required(|text| groups_exist(text, &pattern))?,
+        pattern,
+    })
+}
+
+/// A group that does not exist would expand to nothing. `$1_x` is the usual way to name one.
+fn groups_exist(replacement: &str, pattern: &Regex) -> Parsed<String> {
+    let reference = Regex::new(r"\$\$|\$([0-9A-Za-z_]+)|\$\{([^}]*)\}").expect("a valid pattern");
+    for found in reference.captures_iter(replacement) {
+        let Some(group) = found.get(1).or(found.get(2)).map(|group| group.as_str()) else {
+            continue;
+        };
+        let exists = match group.parse::<usize>() {
+            Ok(index) => index < pattern.captures_len(),
+            Err(_) => pattern.capture_names().any(|name| name == Some(group)),
+        };
+        if !exists {
+            return Err(format!(
+                "the pattern has no group `{group}`; write ${{1}} where text follows a number"
+            ));
+        }
+    }
+    Ok(replacement.to_owned())
+}

@@ -1,0 +1,129 @@
+//! The `web`, `events` and `log` sections and their flags.
+
+use std::path::PathBuf;
+
+use log::LevelFilter;
+
+use super::parse::{self, Parsed};
+use super::yaml::Node;
+use super::{Invalid, first_list};
+use crate::{events, logging, web};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Outputs")]
+pub struct Flags {
+    /// Addresses to serve on; repeatable, or a list [default: :10092]
+    #[arg(long = "web.listen-address", env = "KAFKATAP_WEB_LISTEN_ADDRESS")]
+    #[arg(value_name = "ADDRESS", value_delimiter = ',', value_parser = parse::listen_address)]
+    listen_address: Vec<web::ListenAddress>,
+
+    /// TLS and basic authentication, in the format of Prometheus's exporter toolkit
+    #[arg(
+        long = "web.config.file",
+        env = "KAFKATAP_WEB_CONFIG_FILE",
+        value_name = "PATH"
+    )]
+    web_config_file: Option<PathBuf>,
+
+    /// Where metrics are served [default: /metrics]
+    #[arg(long = "web.telemetry-path", env = "KAFKATAP_WEB_TELEMETRY_PATH")]
+    #[arg(value_name = "PATH", value_parser = telemetry_path)]
+    telemetry_path: Option<String>,
+
+    /// HTTP connections to hold at once [default: 64]
+    #[arg(long = "web.max-connections", env = "KAFKATAP_WEB_MAX_CONNECTIONS")]
+    #[arg(value_name = "N", value_parser = connections)]
+    web_max_connections: Option<usize>,
+
+    /// Append findings to this file as JSON Lines; - is standard output
+    #[arg(
+        long = "events.file",
+        env = "KAFKATAP_EVENTS_FILE",
+        value_name = "PATH"
+    )]
+    events_file: Option<PathBuf>,
+}
+
+impl Flags {
+    /// The settings, and the path of the web configuration, which is not read here.
+    pub fn web_over(&self, section: &Node) -> Result<(web::Settings, Option<PathBuf>), Invalid> {
+        let [addresses, file, path, limit] = section.fields([
+            "listen_addresses",
+            "config_file",
+            "telemetry_path",
+            "max_connections",
+        ])?;
+        let default = web::Settings::default();
+        let settings = web::Settings {
+            listen_addresses: first_list(
+                &self.listen_address,
+                addresses.comma_list(parse::listen_address)?,
+                default.listen_addresses,
+            ),
+            telemetry_path: (self
+                .telemetry_path
+                .clone()
+                .or(path.optional(telemetry_path)?))
+            .unwrap_or(default.telemetry_path),
+            max_connections: (self.web_max_connections.or(limit.optional(connections)?))
+                .unwrap_or(default.max_connections),
+            config_file: None,
+        };
+        Ok((settings, self.web_config_file.clone().or(file.path()?)))
+    }
+
+    pub fn events_over(&self, section: &Node) -> Result<events::Settings, Invalid> {
+        let [file] = section.fields(["file"])?;
+        Ok(events::Settings {
+            file: self.events_file.clone().or(file.path()?),
+        })
+    }
+}
+
+fn connections(text: &str) -> Parsed<usize> {
+    parse::number(text, 1..=10_000).map(|limit| limit as usize)
+}
+
+fn telemetry_path(text: &str) -> Parsed<String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_.".contains(c);
+    if !text.starts_with('/') || !text.chars().all(is_plain) {
+        Err(format!("`{text}` is not a path such as /metrics"))
+    } else if text == "/" || text.starts_with("/-/") || text.starts_with("/api/") {
+        Err(format!("`{text}` is reserved; use a path such as /metrics"))
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Log")]
+pub struct LogFlags {
+    /// error, warn, info, debug or trace [default: info]
+    #[arg(long = "log.level", env = "KAFKATAP_LOG_LEVEL", global = true)]
+    #[arg(value_name = "LEVEL", value_parser = parse::log_level)]
+    log_level: Option<LevelFilter>,
+
+    /// The form of log lines [default: logfmt for run, else text]
+    #[arg(long = "log.format", env = "KAFKATAP_LOG_FORMAT", global = true)]
+    #[arg(value_name = "FORMAT", ignore_case = true)]
+    log_format: Option<logging::Format>,
+}
+
+impl LogFlags {
+    pub fn over(&self, base: logging::Settings) -> logging::Settings {
+        logging::Settings {
+            level: self.log_level.unwrap_or(base.level),
+            format: self.log_format.unwrap_or(base.format),
+        }
+    }
+}
+
+pub fn log_settings(section: &Node) -> Result<logging::Settings, Invalid> {
+    let [level, format] = section.fields(["level", "format"])?;
+    let flags = LogFlags {
+        log_level: level.optional(parse::log_level)?,
+        log_format: format.optional(parse::choice)?,
+    };
+    Ok(flags.over(logging::Settings::default()))
+}

@@ -1,0 +1,137 @@
+//! Who may ask, and how often.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::http::{HeaderMap, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+
+use super::{ConfigFile, Protection, RateLimit};
+
+const REREAD_AFTER: Duration = Duration::from_secs(1);
+const MAX_REMEMBERED_LOGINS: usize = 256;
+
+pub struct Guard {
+    file: Option<ConfigFile>,
+    current: Mutex<Current>,
+    /// Digests of the logins that bcrypt has accepted, so that a scraper pays for it once.
+    accepted: Mutex<HashSet<[u8; 32]>>,
+    /// Guessers wait here, where a closed connection takes its guess with it.
+    bcrypt: Arc<Semaphore>,
+    /// When the rate limit's bucket will be full again.
+    refilled_at: Mutex<Instant>,
+}
+
+struct Current {
+    protection: Arc<Protection>,
+    read_at: Instant,
+    complaint: Option<String>,
+}
+
+impl Guard {
+    pub fn new(file: Option<ConfigFile>) -> Self {
+        let protection = file.as_ref().map(|file| file.protection.clone());
+        Self {
+            file,
+            current: Mutex::new(Current {
+                protection: Arc::new(protection.unwrap_or_default()),
+                read_at: Instant::now(),
+                complaint: None,
+            }),
+            accepted: Mutex::default(),
+            bcrypt: Arc::new(Semaphore::new(1)),
+            refilled_at: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// What the file says now, so that renewed certificates and changed users need no signal.
+    pub fn protection(&self) -> Arc<Protection> {
+        let mut current = self.current.lock();
+        if let Some(file) = &self.file
+            && current.read_at.elapsed() >= REREAD_AFTER
+        {
+            current.read_at = Instant::now();
+            match reread(file, &current.protection) {
+                Ok(protection) => {
+                    current.protection = Arc::new(protection);
+                    current.complaint = None;
+                }
+                Err(error) => {
+                    let complaint = format!("{error:#}");
+                    if current.complaint.as_ref() != Some(&complaint) {
+                        log::warn!("keeping the earlier web configuration: {complaint}");
+                    }
+                    current.complaint = Some(complaint);
+                }
+            }
+        }
+        current.protection.clone()
+    }
+
+    pub async fn admits(&self, protection: &Protection, headers: &HeaderMap) -> bool {
+        let Some(any_hash) = protection.users.values().next() else {
+            return true;
+        };
+        let Some((user, password)) = credentials(headers) else {
+            return false;
+        };
+        // An unknown user costs the same work, so that timing does not tell who exists.
+        let own_hash = protection.users.get(&user);
+        let hash = own_hash.unwrap_or(any_hash).clone();
+        let login = Sha256::new().chain_update(&hash).chain_update(&password);
+        let login = login.finalize().into();
+        if own_hash.is_some() && self.accepted.lock().contains(&login) {
+            return true;
+        }
+        let turn = self.bcrypt.clone().acquire_owned().await;
+        let verdict = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            bcrypt::verify(password, &hash)
+        });
+        let admitted = matches!(verdict.await, Ok(Ok(true))) && own_hash.is_some();
+        if admitted {
+            let mut accepted = self.accepted.lock();
+            if accepted.len() == MAX_REMEMBERED_LOGINS {
+                accepted.clear();
+            }
+            accepted.insert(login);
+        }
+        admitted
+    }
+
+    pub fn is_within(&self, limit: RateLimit) -> bool {
+        let now = Instant::now();
+        let mut refilled_at = self.refilled_at.lock();
+        let debt = refilled_at.saturating_duration_since(now) + limit.interval;
+        let allowed = debt <= limit.interval.saturating_mul(limit.burst);
+        if allowed {
+            *refilled_at = now + debt;
+        }
+        allowed
+    }
+}
+
+/// A file caught half written must not open the endpoint to everyone.
+fn reread(file: &ConfigFile, old: &Protection) -> anyhow::Result<Protection> {
+    let new = (file.read)(&file.path)?;
+    anyhow::ensure!(
+        new.tls.is_some() == old.tls.is_some() && (old.users.is_empty() || !new.users.is_empty()),
+        "{}: turning TLS on or off, or removing the last user, needs a restart",
+        file.path.display()
+    );
+    Ok(new)
+}
+
+fn credentials(headers: &HeaderMap) -> Option<(String, Vec<u8>)> {
+    let value = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, encoded) = value.split_once(' ')?;
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+    let mut parts = decoded.splitn(2, |&byte| byte == b':');
+    let user = str::from_utf8(parts.next()?).ok()?;
+    let password = parts.next()?;
+    (scheme.eq_ignore_ascii_case("basic")).then(|| (user.to_owned(), password.to_owned()))
+}

@@ -1,0 +1,131 @@
+//! From an accepted socket to a routed request.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::http::{HeaderValue, Request, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+use super::Settings;
+use super::connections::{Connection, Connections};
+use super::guard::Guard;
+
+const MAX_HEADER_BYTES: usize = 64 << 10;
+
+pub struct Endpoint {
+    router: TowerToHyperService<Router>,
+    guard: Guard,
+    connections: Connections,
+}
+
+impl Endpoint {
+    pub fn new(router: Router, settings: Settings) -> Self {
+        Self {
+            router: TowerToHyperService::new(router),
+            guard: Guard::new(settings.config_file),
+            connections: Connections::new(settings.max_connections),
+        }
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        match self.guard.protection().tls {
+            Some(_) => "https",
+            None => "http",
+        }
+    }
+
+    pub async fn accept(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            let (stream, peer) = match listener.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    log::warn!("cannot accept an HTTP connection: {error}");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    continue;
+                }
+            };
+            let (endpoint, connection) = (self.clone(), self.connections.add());
+            tokio::spawn(async move {
+                let outcome = tokio::select! {
+                    () = connection.expired() => Err(anyhow::anyhow!("too slow, or over a limit")),
+                    outcome = endpoint.converse(stream, &connection) => outcome,
+                };
+                if let Err(error) = outcome {
+                    log::debug!("closed the HTTP connection from {peer}: {error}");
+                }
+            });
+            // Lets the newcomer speak, and a closed connection go, before the next is accepted.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn converse(
+        &self,
+        stream: TcpStream,
+        connection: &Arc<Connection>,
+    ) -> anyhow::Result<()> {
+        match self.guard.protection().tls.clone() {
+            Some(tls) => {
+                let stream = TlsAcceptor::from(tls).accept(stream).await?;
+                self.speak_http(stream, connection).await
+            }
+            None => self.speak_http(stream, connection).await,
+        }
+    }
+
+    async fn speak_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        connection: &Arc<Connection>,
+    ) -> anyhow::Result<()> {
+        let service = service_fn(|request| self.respond(request, connection));
+        let mut http = http1::Builder::new();
+        // Vectored writes hold on to a body instead of copying it, which `Connections` relies on.
+        http.writev(true)
+            .half_close(true)
+            .max_buf_size(MAX_HEADER_BYTES);
+        Ok(http.serve_connection(TokioIo::new(stream), service).await?)
+    }
+
+    async fn respond(
+        &self,
+        request: Request<Incoming>,
+        connection: &Arc<Connection>,
+    ) -> Result<Response, Infallible> {
+        let protection = self.guard.protection();
+        let mut response = if !self.guard.admits(&protection, request.headers()).await {
+            let headers = [
+                (header::WWW_AUTHENTICATE, "Basic realm=\"kafkatap\""),
+                (header::CONNECTION, "close"),
+            ];
+            (StatusCode::UNAUTHORIZED, headers, "Unauthorized\n").into_response()
+        } else if (protection.rate_limit).is_some_and(|limit| !self.guard.is_within(limit)) {
+            (StatusCode::TOO_MANY_REQUESTS, "Too many requests\n").into_response()
+        } else {
+            let (head, body) = self.router.call(request).await?.into_parts();
+            match axum::body::to_bytes(body, usize::MAX).await {
+                Ok(body) => {
+                    let body = self.connections.send(connection, body);
+                    Response::from_parts(head, Body::from(body))
+                }
+                Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            }
+        };
+        let headers = response.headers_mut();
+        let nosniff = HeaderValue::from_static("nosniff");
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, nosniff);
+        headers.extend(protection.headers.clone());
+        Ok(response)
+    }
+}
