@@ -3,4 +3,6 @@
 //! They need root, so plain `cargo test` skips them. `cargo xtask test [FILTER]` runs them.
 
 mod harness;
+mod kernels;
+mod real;
 mod scripted;

@@ -35,7 +35,10 @@ def config(job: Job) -> dict[str, Any]:
 
 def new_consumer(job: Job) -> KafkaConsumer:
     return KafkaConsumer(
-        *job["topics"], group_id=job["group"], auto_offset_reset="earliest", **config(job)
+        *job["topics"],
+        group_id=job["group"],
+        auto_offset_reset="earliest",
+        **config(job),
     )
 
 
@@ -87,7 +90,10 @@ def stream(job: Job) -> None:
 
 def main() -> None:
     job: Job = json.loads(sys.argv[1])
-    actions = {action.__name__: action for action in (connect, produce, consume, administer, stream)}
+    actions = {
+        action.__name__: action
+        for action in (connect, produce, consume, administer, stream)
+    }
     actions[job["action"]](job)
 
 

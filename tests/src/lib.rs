@@ -11,6 +11,7 @@ pub mod real;
 mod scrape;
 mod scratch;
 pub mod setup;
+pub mod vm;
 mod wait;
 pub mod wire;
 

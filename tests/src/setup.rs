@@ -20,9 +20,13 @@ pub fn execute(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+pub fn is_root() -> bool {
+    geteuid().is_root()
+}
+
 /// A command that runs as root, through `sudo` if need be.
 pub fn as_root(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    if geteuid().is_root() {
+    if is_root() {
         return Command::new(program);
     }
     let mut command = Command::new("sudo");
@@ -73,16 +77,21 @@ pub fn debian_packages(packages: &[&str]) -> Result<()> {
         return Ok(());
     }
     say(&format!("Installing with apt-get: {}", missing.join(" ")));
-    let apt = |verb| {
-        let mut command = as_root("env");
-        command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", verb, "-q"]);
-        command.args(["-o", "DPkg::Lock::Timeout=600"]);
-        command
-    };
-    // One unreachable source fails the update; the installation shows whether that matters.
-    let _ = execute(&mut apt("update"));
+    update_package_lists();
     let options = ["-y", "--no-install-recommends"];
-    execute(apt("install").args(options).args(missing))
+    execute(apt_get("install").args(options).args(missing))
+}
+
+/// One unreachable source fails the whole update, so what follows must show whether it mattered.
+pub(crate) fn update_package_lists() {
+    let _ = execute(&mut apt_get("update"));
+}
+
+fn apt_get(verb: &str) -> Command {
+    let mut command = as_root("env");
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", verb, "-q"]);
+    command.args(["-o", "DPkg::Lock::Timeout=600"]);
+    command
 }
 
 fn is_installed(package: &str) -> bool {

@@ -1,29 +1,66 @@
 //! The project's own tasks: `cargo xtask --help`.
 
+mod demo;
 mod test;
 
+use std::env;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 use clap::Parser;
+use testbed::setup::{cache, execute};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
     /// Check formatting and lints, then run every test.
     Test(test::Arguments),
+    /// Watch a real broker and its clients, one of which misbehaves.
+    Demo(demo::Arguments),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test(arguments) => test::run(&arguments),
+        Task::Demo(arguments) => demo::run(&arguments),
     }
 }
 
 /// `cargo` with these space-separated arguments, in the root of the checkout.
 fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(testbed::workspace());
     command.args(arguments.split_whitespace());
+    // These describe xtask itself. Build scripts that watch them, such as ring's, would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
     command
+}
+
+fn target_folder() -> PathBuf {
+    let folder = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+    testbed::workspace().join(folder)
+}
+
+/// Builds the optimised `kafkatap`, and returns its path.
+fn release_binary() -> Result<PathBuf> {
+    execute(&mut cargo("build --locked --release --package kafkatap"))?;
+    Ok(target_folder().join("release/kafkatap"))
+}
+
+/// The start of a command line that runs a program as root, with this user's tools and downloads.
+fn sudo_arguments() -> Vec<String> {
+    let path = env::var("PATH").unwrap_or_default();
+    vec![
+        "sudo".to_owned(),
+        "--preserve-env".to_owned(),
+        "env".to_owned(),
+        format!("PATH={path}:/usr/sbin:/sbin"),
+        format!("XDG_CACHE_HOME={}", cache().with_file_name("").display()),
+    ]
 }

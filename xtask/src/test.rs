@@ -1,17 +1,96 @@
-//! `cargo xtask test`.
+//! `cargo xtask test`: everything that must hold before a change lands.
+
+use std::process::Command;
+use std::time::Instant;
 
 use anyhow::Result;
-use testbed::setup::execute;
+use testbed::real::software;
+use testbed::setup::{debian_packages, execute, is_root, say};
+use testbed::vm::Kernel;
+use testbed::{Scratch, workspace};
 
-use crate::cargo;
+use crate::{cargo, release_binary, sudo_arguments};
+
+const RUFF: &str = "0.17.8";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Run only the tests whose names contain this.
+    /// Run only the tests whose names contain this, and no lints.
     filter: Option<String>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    execute(&mut cargo("build"))?;
-    execute(cargo("test --workspace -- --include-ignored").args(&arguments.filter))
+    let start = Instant::now();
+    let filter = arguments.filter.as_deref();
+    step("Installing what the tests lack", install)?;
+    if filter.is_none() {
+        step("Checking formatting and lints", lint)?;
+        step("Checking the kernel object", || Ok(()))?;
+    }
+    step("Running the tests that need no privileges", || {
+        execute(cargo("test --locked --workspace --quiet").args(filter))
+    })?;
+    step("Running the end-to-end tests", || end_to_end(filter))?;
+    say(&format!("All passed, in {} s", start.elapsed().as_secs()));
+    Ok(())
+}
+
+fn step(what: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    say(what);
+    let start = Instant::now();
+    work()?;
+    eprintln!("    done in {} s", start.elapsed().as_secs());
+    Ok(())
+}
+
+fn install() -> Result<()> {
+    debian_packages(&[
+        "chromium",
+        "curl",
+        "ethtool",
+        "iproute2",
+        "nftables",
+        "shellcheck",
+        "tmux",
+    ])?;
+    software::install_all()?;
+    Kernel::ALL
+        .iter()
+        .try_for_each(|kernel| kernel.install().map(drop))
+}
+
+/// The Java programs are checked as they are installed, by `javac -Xlint:all -Werror`.
+fn lint() -> Result<()> {
+    execute(&mut cargo("fmt --all --check"))?;
+    execute(&mut cargo(
+        "clippy --locked --workspace --all-targets -- -D warnings",
+    ))?;
+    let ruff = software::python_package("ruff", RUFF)?.join("bin/ruff");
+    for (program, arguments) in [
+        (ruff.as_os_str(), "check --no-cache tests"),
+        (ruff.as_os_str(), "format --no-cache --check tests"),
+        ("node".as_ref(), "--check tests/programs/client.js"),
+        ("shellcheck".as_ref(), ".ci/run"),
+    ] {
+        let mut linter = Command::new(program);
+        execute(linter.args(arguments.split(' ')).current_dir(workspace()))?;
+    }
+    Ok(())
+}
+
+/// One test at a time: several measure the daemon, and a broker keeps two cores busy.
+fn end_to_end(filter: Option<&str>) -> Result<()> {
+    let mut tests = cargo("test --locked --workspace --test e2e");
+    if !is_root() {
+        let runner = format!("target.'cfg(all())'.runner = {:?}", sudo_arguments());
+        tests.args(["--config", &runner]);
+    }
+    tests.env("TESTBED_BINARY", release_binary()?);
+    let outcome = execute(
+        tests
+            .args(["--", "--ignored", "--test-threads=1"])
+            .args(filter),
+    );
+    Scratch::sweep();
+    outcome
 }

@@ -142,7 +142,7 @@ impl Cluster {
     }
 
     /// One broker with every kind of listener, which tests take in turn. They must leave no
-    /// client running, and use topics and groups of their own.
+    /// client running, and use topics and groups of their own. It takes requests of up to 4 MiB.
     pub fn shared() -> MutexGuard<'static, Self> {
         static SHARED: LazyLock<Mutex<Cluster>> = LazyLock::new(|| {
             let mut cluster = Cluster::new(1);
@@ -156,6 +156,10 @@ impl Cluster {
     /// The first broker.
     pub fn broker(&self) -> &Broker {
         &self.brokers[0]
+    }
+
+    pub fn controller_address(&self) -> String {
+        format!("{CONTROLLER}:{CONTROLLER_PORT}")
     }
 
     /// A job for the first broker's plaintext listener.
@@ -235,6 +239,7 @@ impl Cluster {
         broker.properties += &format!(
             "listeners=PLAINTEXT://{ip}:9092,SASL_PLAINTEXT://{ip}:9093,\
                        SSL://{ip}:9094,SASL_SSL://{ip}:9095
+             socket.request.max.bytes=4194304
              ssl.keystore.type=PEM
              ssl.keystore.location={keystore}
              sasl.kerberos.service.name=kafka

@@ -6,6 +6,7 @@ mod credentials;
 mod java;
 mod job;
 mod old_broker;
+mod prometheus;
 pub mod software;
 mod tcpdump;
 
@@ -14,4 +15,5 @@ pub use cluster::{Broker, Cluster, Counts, Listener, growth};
 pub use credentials::{Certificates, PASSWORD, SCOPE, USER};
 pub use job::{Action, Job, Login};
 pub use old_broker::OldBroker;
+pub use prometheus::{Alertmanager, Monitoring, Prometheus};
 pub use tcpdump::Tcpdump;
