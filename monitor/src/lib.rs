@@ -10,6 +10,8 @@
 #[doc(hidden)]
 pub mod capture;
 #[doc(hidden)]
+pub mod filter;
+#[doc(hidden)]
 pub mod kafka;
 #[doc(hidden)]
 pub mod metrics;
