@@ -1,0 +1,296 @@
+# Alerts for kafkatap. Each has a runbook in docs/alerts.md.
+#
+# Findings are matched by the time they were last seen, because increase() misses a counter's
+# first value. max_over_time() keeps an alert firing while the daemon restarts.
+groups:
+  - name: kafkatap-findings
+    rules:
+      - alert: KafkaUnexpectedRequest
+        expr: |
+          time() - max without (direction) (
+            max_over_time(kafkatap_unexpected_request_last_seen_timestamp_seconds[10m])
+          ) < 600
+        labels:
+          severity: critical
+        annotations:
+          summary: A client sent a request that the broker does not support, or a rule denies.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }} sent
+            {{ $labels.api }} v{{ $labels.api_version }} (key {{ $labels.api_key }}) to
+            {{ $labels.broker }}: {{ $labels.reason }}.
+          runbook: docs/alerts.md#kafkaunexpectedrequest
+
+      - alert: KafkaUnansweredRequest
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="unanswered_request"}[10m]
+          )) < 600
+        labels:
+          severity: critical
+        annotations:
+          summary: A broker did not answer a kind of request that it has never answered.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            got no answer from {{ $labels.broker }}.
+          runbook: docs/alerts.md#kafkaunansweredrequest
+
+      - alert: KafkaConnectionStorm
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="connection_storm"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client is opening connections in a loop.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            keeps reconnecting to {{ $labels.broker }}.
+          runbook: docs/alerts.md#kafkaconnectionstorm
+
+      - alert: KafkaMetadataStorm
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="metadata_storm"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client is asking for metadata in a loop.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            is flooding {{ $labels.broker }} with Metadata requests.
+          runbook: docs/alerts.md#kafkametadatastorm
+
+      - alert: KafkaProducerIdStorm
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="producer_id_storm"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client is creating producers in a loop.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            is flooding {{ $labels.broker }} with InitProducerId requests.
+          runbook: docs/alerts.md#kafkaproduceridstorm
+
+      - alert: KafkaRepeatedLoginFailure
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="repeated_login_failure"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client keeps failing to log in.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            keeps failing to log in to {{ $labels.broker }}.
+          runbook: docs/alerts.md#kafkarepeatedloginfailure
+
+      - alert: KafkaUnsupportedMechanism
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="unsupported_mechanism"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client asked for a SASL mechanism that the listener does not offer.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            asked {{ $labels.broker }} for a mechanism that it does not offer.
+          runbook: docs/alerts.md#kafkaunsupportedmechanism
+
+      - alert: KafkaRequestBeforeSasl
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="request_before_sasl"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client without SASL is using a SASL listener.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            sent a request to {{ $labels.broker }} without logging in.
+          runbook: docs/alerts.md#kafkarequestbeforesasl
+
+      - alert: KafkaSaslOnPlaintextListener
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="sasl_on_plaintext_listener"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client with SASL is using a listener without it.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            tried to log in to {{ $labels.broker }}, which has no SASL.
+          runbook: docs/alerts.md#kafkasaslonplaintextlistener
+
+      - alert: KafkaMixedAuthentication
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="mixed_authentication"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: One client uses a listener both with and without logging in.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            reaches {{ $labels.broker }} both with and without SASL.
+          runbook: docs/alerts.md#kafkamixedauthentication
+
+      - alert: KafkaTlsOnPlaintextListener
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="tls_on_plaintext_listener"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client with TLS is using a listener without it.
+          description: >-
+            {{ $labels.client_address }}
+            sent a TLS hello to {{ $labels.broker }}, which logs "Invalid receive".
+          runbook: docs/alerts.md#kafkatlsonplaintextlistener
+
+      - alert: KafkaPlaintextOnTlsListener
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="plaintext_on_tls_listener"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A client without TLS is using a TLS listener.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            sent plaintext to {{ $labels.broker }}, which expects TLS.
+          runbook: docs/alerts.md#kafkaplaintextontlslistener
+
+      - alert: KafkaHttpRequest
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="http_request"}[10m]
+          )) < 600
+        labels:
+          severity: info
+        annotations:
+          summary: Something sent HTTP to a Kafka port.
+          description: >-
+            {{ $labels.client_address }}
+            sent an HTTP request to {{ $labels.broker }}, which logs "Invalid receive".
+          runbook: docs/alerts.md#kafkahttprequest
+
+      - alert: KafkaOversizedRequest
+        expr: |
+          time() - max without (direction) (max_over_time(
+            kafkatap_finding_last_seen_timestamp_seconds{finding="oversized_request"}[10m]
+          )) < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: A frame was larger than the broker accepts.
+          description: >-
+            {{ printf "%q" $labels.client_id }} at {{ $labels.client_address }}
+            sent {{ $labels.broker }} a frame over socket.request.max.bytes.
+          runbook: docs/alerts.md#kafkaoversizedrequest
+
+      # A standing condition: logins are rare, so the alert holds for a day after the last one.
+      - record: broker:kafkatap_cleartext_credentials_last_seen_timestamp_seconds:max
+        expr: |
+          max without (direction, client_id, client_address) (
+            kafkatap_finding_last_seen_timestamp_seconds{finding="cleartext_credentials"}
+          )
+
+      - alert: KafkaCleartextCredentials
+        expr: |
+          time() - max_over_time(
+            broker:kafkatap_cleartext_credentials_last_seen_timestamp_seconds:max[1d]
+          ) < 86400
+        labels:
+          severity: info
+        annotations:
+          summary: Passwords or bearer tokens cross the network unencrypted.
+          description: Clients log in to {{ $labels.broker }} with PLAIN or OAUTHBEARER and no TLS.
+          runbook: docs/alerts.md#kafkacleartextcredentials
+
+  - name: kafkatap-health
+    rules:
+      # The second half finds daemons whose job has another name.
+      - alert: KafkatapDown
+        expr: |
+          up{job=~".*kafkatap.*"} == 0
+          or (up == 0 and on (job, instance) present_over_time(kafkatap_build_info[1d]))
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: A kafkatap daemon cannot be scraped.
+          description: Nothing reports on the brokers of {{ $labels.instance }}.
+          runbook: docs/alerts.md#kafkatapdown
+
+      - alert: KafkatapAbsent
+        expr: absent(kafkatap_build_info) unless on () up{job=~".*kafkatap.*"}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus scrapes no kafkatap daemon.
+          description: None of kafkatap's other alerts can fire.
+          runbook: docs/alerts.md#kafkatapabsent
+
+      - alert: KafkatapCaptureDetached
+        expr: kafkatap_capture_attached == 0
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: An interface that kafkatap should watch is gone.
+          description: '{{ $labels.instance }} sees no traffic on {{ $labels.interface }}.'
+          runbook: docs/alerts.md#kafkatapcapturedetached
+
+      # A malformed frame is a peer's fault. The second half catches a loss before the first scrape.
+      - alert: KafkatapCaptureLosingData
+        expr: |
+          increase(kafkatap_capture_losses_total{reason!="malformed_frame"}[10m]) > 0
+          or (
+            kafkatap_capture_losses_total{reason!="malformed_frame"} > 0
+            and on (job, instance) time() - kafkatap_capture_start_timestamp_seconds < 600
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: kafkatap missed some traffic, so counts and findings may be short.
+          description: '{{ $labels.instance }} lost data: {{ $labels.reason }}.'
+          runbook: docs/alerts.md#kafkatapcapturelosingdata
+
+      - alert: KafkatapEventsNotWritten
+        expr: |
+          increase(kafkatap_output_losses_total[10m]) > 0
+          or (
+            kafkatap_output_losses_total > 0
+            and on (job, instance) time() - kafkatap_capture_start_timestamp_seconds < 600
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Findings are not reaching the events file.
+          description: '{{ $labels.instance }} dropped findings: {{ $labels.reason }}.'
+          runbook: docs/alerts.md#kafkatapeventsnotwritten
+
+      - alert: KafkatapSeriesOverflow
+        expr: increase(kafkatap_series_overflows_total[10m]) > 0
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A metric is at its cap, so new clients show as (other).
+          description: '{{ $labels.metric }} is full on {{ $labels.instance }}.'
+          runbook: docs/alerts.md#kafkatapseriesoverflow

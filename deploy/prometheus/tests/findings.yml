@@ -1,0 +1,101 @@
+# promtool test rules deploy/prometheus/tests/*.yml
+rule_files: [../alerts.yml]
+evaluation_interval: 15s
+
+tests:
+  - name: one unexpected request fires at its first scrape, with its sender, and then resolves
+    interval: 15s
+    input_series:
+      - series: >-
+          kafkatap_unexpected_request_last_seen_timestamp_seconds{instance="b1",
+          broker="10.0.0.1:9092", direction="in", api_key="18", api="ApiVersions", api_version="3",
+          client_id="new-app", client_address="10.0.0.66", reason="unsupported_api"}
+        values: _x4 58x60
+    alert_rule_test:
+      - {eval_time: 45s, alertname: KafkaUnexpectedRequest}
+      - eval_time: 1m
+        alertname: KafkaUnexpectedRequest
+        exp_alerts:
+          - exp_labels:
+              severity: critical
+              instance: b1
+              broker: 10.0.0.1:9092
+              api_key: 18
+              api: ApiVersions
+              api_version: 3
+              client_id: new-app
+              client_address: 10.0.0.66
+              reason: unsupported_api
+            exp_annotations:
+              summary: A client sent a request that the broker does not support, or a rule denies.
+              description: >-
+                "new-app" at 10.0.0.66 sent ApiVersions v3 (key 18) to 10.0.0.1:9092:
+                unsupported_api.
+              runbook: docs/alerts.md#kafkaunexpectedrequest
+      - {eval_time: 11m, alertname: KafkaUnexpectedRequest}
+
+  - name: each finding fires its own alert at once, and outlasts a restart of the daemon
+    interval: 15s
+    input_series:
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="unanswered_request", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="connection_storm", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="metadata_storm", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="producer_id_storm", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="repeated_login_failure", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="unsupported_mechanism", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="request_before_sasl", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="sasl_on_plaintext_listener", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="mixed_authentication", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="tls_on_plaintext_listener", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="plaintext_on_tls_listener", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="http_request", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="oversized_request", direction="in", client_id="app", client_address="10.0.0.66"}
+        values: _x4 58 stale
+    promql_expr_test:
+      - {eval_time: 45s, expr: 'ALERTS{alertname=~"Kafka[A-Z].*"}'}
+      - eval_time: 1m
+        expr: &firing |
+          count by (alertname, finding) (
+            ALERTS{alertstate="firing", client_id="app", client_address="10.0.0.66"}
+          )
+        exp_samples: &all
+          - {value: 1, labels: '{alertname="KafkaUnansweredRequest", finding="unanswered_request"}'}
+          - {value: 1, labels: '{alertname="KafkaConnectionStorm", finding="connection_storm"}'}
+          - {value: 1, labels: '{alertname="KafkaMetadataStorm", finding="metadata_storm"}'}
+          - {value: 1, labels: '{alertname="KafkaProducerIdStorm", finding="producer_id_storm"}'}
+          - {value: 1, labels: '{alertname="KafkaRepeatedLoginFailure", finding="repeated_login_failure"}'}
+          - {value: 1, labels: '{alertname="KafkaUnsupportedMechanism", finding="unsupported_mechanism"}'}
+          - {value: 1, labels: '{alertname="KafkaRequestBeforeSasl", finding="request_before_sasl"}'}
+          - {value: 1, labels: '{alertname="KafkaSaslOnPlaintextListener", finding="sasl_on_plaintext_listener"}'}
+          - {value: 1, labels: '{alertname="KafkaMixedAuthentication", finding="mixed_authentication"}'}
+          - {value: 1, labels: '{alertname="KafkaTlsOnPlaintextListener", finding="tls_on_plaintext_listener"}'}
+          - {value: 1, labels: '{alertname="KafkaPlaintextOnTlsListener", finding="plaintext_on_tls_listener"}'}
+          - {value: 1, labels: '{alertname="KafkaHttpRequest", finding="http_request"}'}
+          - {value: 1, labels: '{alertname="KafkaOversizedRequest", finding="oversized_request"}'}
+      - {eval_time: 9m, expr: *firing, exp_samples: *all}
+      - {eval_time: 11m, expr: *firing}
+
+  - name: cleartext credentials are one standing alert for each listener, which does not page
+    interval: 15s
+    input_series:
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="cleartext_credentials", broker="b:9093", client_id="a", client_address="10.0.0.2"}
+        values: 0x8 stale
+      - series: kafkatap_finding_last_seen_timestamp_seconds{finding="cleartext_credentials", broker="b:9093", client_id="b", client_address="10.0.0.3"}
+        values: 0x8 stale
+    promql_expr_test:
+      - eval_time: 0s
+        expr: &cleartext count by (alertstate, broker, severity) (ALERTS{alertname="KafkaCleartextCredentials"})
+        exp_samples: &one [{value: 1, labels: '{alertstate="firing", broker="b:9093", severity="info"}'}]
+      - {eval_time: 2h, expr: *cleartext, exp_samples: *one}

@@ -1,0 +1,75 @@
+rule_files: [../alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: brief restarts of the daemon and of a broker are silent
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kafkatap", instance="b1"}', values: 1x19 0 0 1x20}
+      - {series: 'kafkatap_build_info{job="kafkatap", instance="b1"}', values: 1x19 stale _ 1x20}
+      - series: kafkatap_capture_start_timestamp_seconds{job="kafkatap", instance="b1"}
+        values: -9000x19 stale _ 1300x20
+      - series: kafkatap_capture_losses_total{job="kafkatap", instance="b1", reason="gap"}
+        values: 7x19 stale _ 0x20
+      - series: kafkatap_capture_losses_total{job="kafkatap", instance="b1", reason="malformed_frame"}
+        values: 0+1x40
+      - series: kafkatap_unanswered_requests_total{job="kafkatap", instance="b1", reason="broker_closed"}
+        values: _x30 40x10
+    promql_expr_test:
+      - {eval_time: 40m, expr: 'count_over_time(ALERTS{alertstate="firing"}[40m])'}
+
+  - name: a daemon that stays down is reported, whatever its job is called
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kafkatap", instance="never-up"}', values: 0x10}
+      - {series: 'up{job="taps", instance="b1"}', values: 1 0x10}
+      - {series: 'kafkatap_build_info{job="taps", instance="b1"}', values: 1 stale}
+      - {series: 'up{job="node", instance="b1"}', values: 0x10}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {value: 1, labels: '{alertname="KafkatapDown", job="kafkatap"}'}
+          - {value: 1, labels: '{alertname="KafkatapDown", job="taps"}'}
+
+  - name: having no daemon at all is reported
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node", instance="b1"}', values: 1x15}
+    promql_expr_test:
+      - eval_time: 11m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{value: 1, labels: '{alertname="KafkatapAbsent"}'}]
+
+  - name: a loss is reported, also when it came before the first scrape, and then resolves
+    interval: 1m
+    input_series:
+      - {series: 'kafkatap_capture_start_timestamp_seconds{instance="new"}', values: 0x20}
+      - {series: 'kafkatap_capture_losses_total{instance="new", reason="gap"}', values: 3x20}
+      - {series: 'kafkatap_output_losses_total{instance="new", reason="queue_full"}', values: 3x20}
+      - {series: 'kafkatap_capture_start_timestamp_seconds{instance="old"}', values: -9000x20}
+      - {series: 'kafkatap_capture_losses_total{instance="old", reason="gap"}', values: 3 4x20}
+      - {series: 'kafkatap_output_losses_total{instance="old", reason="queue_full"}', values: 3 4x20}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: &losses count by (alertname, instance) (ALERTS{alertstate="firing", reason!=""})
+        exp_samples:
+          - {value: 1, labels: '{alertname="KafkatapCaptureLosingData", instance="new"}'}
+          - {value: 1, labels: '{alertname="KafkatapCaptureLosingData", instance="old"}'}
+          - {value: 1, labels: '{alertname="KafkatapEventsNotWritten", instance="new"}'}
+          - {value: 1, labels: '{alertname="KafkatapEventsNotWritten", instance="old"}'}
+      - {eval_time: 12m, expr: *losses}
+
+  - name: a lost interface and a full metric are reported once they last
+    interval: 1m
+    input_series:
+      - {series: kafkatap_build_info, values: 1x20}
+      - {series: 'kafkatap_capture_attached{interface="eth0"}', values: 1 0x20}
+      - {series: 'kafkatap_series_overflows_total{metric="requests_total"}', values: 0+5x20}
+    promql_expr_test:
+      - {eval_time: 2m, expr: 'ALERTS{alertstate="firing"}'}
+      - eval_time: 20m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {value: 1, labels: '{alertname="KafkatapCaptureDetached"}'}
+          - {value: 1, labels: '{alertname="KafkatapSeriesOverflow"}'}
