@@ -14,7 +14,8 @@ use nix::unistd::Pid;
 use crate::{Scratch, wait_for};
 
 const LOG: &str = "log";
-const LINES_SHOWN: usize = 60;
+const FIRST_LINES_SHOWN: usize = 10;
+const LAST_LINES_SHOWN: usize = 60;
 
 /// Runs a short command to its end and returns its standard output. Panics if it fails.
 #[track_caller]
@@ -30,7 +31,7 @@ pub fn run(command: &mut Command) -> String {
 }
 
 /// A child that is killed when this is dropped or this program dies. Both of its outputs go to a
-/// log, whose end is shown if the test fails.
+/// log, which is shown if the test fails.
 pub struct Process {
     name: String,
     child: Child,
@@ -142,9 +143,11 @@ impl Drop for Process {
         let _ = self.child.wait();
         if thread::panicking() {
             let log = self.log();
-            let lines: Vec<&str> = log.lines().collect();
-            let end = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
-            eprintln!("---- the end of the log of {} ----\n{end}", self.name);
+            let mut lines: Vec<&str> = log.lines().collect();
+            if lines.len() > FIRST_LINES_SHOWN + LAST_LINES_SHOWN {
+                lines.splice(FIRST_LINES_SHOWN..lines.len() - LAST_LINES_SHOWN, ["[...]"]);
+            }
+            eprintln!("---- the log of {} ----\n{}", self.name, lines.join("\n"));
         }
     }
 }

@@ -41,6 +41,7 @@ impl Kernel {
     /// Uses apt with a state of its own, which leaves the machine's sources and packages alone.
     fn download(self, image: &Path) -> Result<()> {
         let state = Scratch::new();
+        fs::create_dir_all(state.path("lists/partial"))?;
         let source = format!(
             "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {} {} main",
             debian_mirror()?,
@@ -48,7 +49,7 @@ impl Kernel {
         );
         let config = format!(
             "Dir::Etc::SourceList \"{}\"; Dir::Etc::SourceParts \"/dev/null\";
-             Dir::State::Lists \"{root}\"; Dir::State::status \"/dev/null\"; Dir::Cache \"{root}\";
+             Dir::State \"{root}\"; Dir::State::status \"/dev/null\"; Dir::Cache \"{root}\";
              APT::Architecture \"amd64\"; Acquire::Languages \"none\";",
             state.write("sources.list", source),
             root = state.root().display()
@@ -138,7 +139,7 @@ fn initramfs(folder: &Scratch, programs: &[(&str, &Path)], script: &str) -> Resu
     install(Path::new("/bin/busybox"), "bin/busybox")?;
     let init = format!(
         "#!/bin/busybox sh
-         busybox --install -s /bin
+         /bin/busybox --install -s /bin
          export PATH=/bin
          mkdir -p /proc /sys /dev /tmp && chmod 755 / && chmod 1777 /tmp
          mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
