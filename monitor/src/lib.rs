@@ -12,6 +12,8 @@ pub mod capture;
 #[doc(hidden)]
 pub mod filter;
 #[doc(hidden)]
+pub mod inventory;
+#[doc(hidden)]
 pub mod kafka;
 #[doc(hidden)]
 pub mod metrics;

@@ -7,6 +7,7 @@ mod listen;
 mod routes;
 mod serve;
 mod settings;
+mod status;
 #[cfg(test)]
 mod tests;
 

@@ -24,6 +24,7 @@ pub fn router(telemetry_path: &str, source: Arc<dyn Source>) -> Router {
         .route("/-/healthy", get(async || "kafkatap is healthy.\n"))
         .route("/-/ready", get(ready))
         .route("/api/v1/events", get(events))
+        .merge(super::status::router(telemetry_path))
         .fallback(async || (StatusCode::NOT_FOUND, "There is no such page.\n"))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .with_state(source)

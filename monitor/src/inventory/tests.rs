@@ -1,0 +1,227 @@
+use super::*;
+
+/// Samples from lines of the form `name value label=value ...`.
+fn parse(lines: &[&str]) -> Vec<Sample> {
+    let parse_line = |line: &&str| {
+        let mut words = line.split_whitespace();
+        let (name, value) = (words.next().unwrap(), words.next().unwrap());
+        assert!(METRICS.iter().any(|(known, _)| *known == name), "{name}");
+        let labels = words.map(|word| word.split_once('=').unwrap());
+        Sample {
+            name: name.into(),
+            labels: labels
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            value: value.parse().unwrap(),
+        }
+    };
+    lines.iter().map(parse_line).collect()
+}
+
+const MODERN: &str = "requests_total 5 broker=a api_key=0 api_version=9 client_id=modern";
+
+/// The verdict, each blocker as `client addresses reason count`, and the blind spots.
+fn check(target: &str, lines: &[&str]) -> (Verdict, Vec<String>, Vec<String>) {
+    let samples = parse(&[&[MODERN], lines].concat());
+    let mut inventory = Inventory::new(&samples);
+    let upgrade = Upgrade::check(target.parse().unwrap(), &samples, &mut inventory);
+    let show = |blocker: &Blocker| {
+        let Blocker {
+            client_id,
+            addresses,
+            reason,
+            count,
+            ..
+        } = blocker;
+        format!(
+            "{client_id} {} {reason} {count}",
+            Vec::from_iter(addresses.clone()).join("+")
+        )
+    };
+    (
+        upgrade.verdict,
+        upgrade.blockers.iter().map(show).collect(),
+        inventory.blind_spots,
+    )
+}
+
+#[test]
+fn a_client_is_summed_over_brokers() {
+    let samples = parse(&[
+        MODERN,
+        "requests_total 2 broker=b api_key=0 api_version=9 client_id=modern",
+        "requests_total 1 broker=b api_key=999 api_version=0 client_id=modern",
+        "request_bytes_total 800 client_id=modern",
+        "response_errors_total 2 client_id=modern error=NOT_LEADER_OR_FOLLOWER",
+        "topic_requests_total 1 broker=b client_id=modern topic=AAAA",
+        "topic_requests_total 1 broker=a client_id=modern topic=orders",
+        "topic_info 1 broker=a topic_id=AAAA topic=orders",
+        "group_requests_total 1 client_id=modern group=shop",
+        "client_info 1 client_id=modern software_name=java software_version=4.0",
+        "client_info 1 client_id=idle software_name=java software_version=4.0",
+        "client_last_seen_timestamp_seconds 60 client_id=modern client_address=10.0.0.1",
+        "client_last_seen_timestamp_seconds 1 client_id=modern client_address=10.0.0.2",
+    ]);
+    let expected = serde_json::json!([{
+        "client_id": "modern",
+        "addresses": ["10.0.0.1", "10.0.0.2"],
+        "brokers": ["a", "b"],
+        "software": [{"name": "java", "version": "4.0"}],
+        "mechanisms": [],
+        "requests": 8,
+        "request_bytes": 800,
+        "response_bytes": 0,
+        "apis": [
+            {"api_key": 0, "api": "Produce", "api_version": 9, "requests": 7},
+            {"api_key": 999, "api": "Unknown", "api_version": 0, "requests": 1},
+        ],
+        "topics": ["orders"],
+        "groups": ["shop"],
+        "errors": {"NOT_LEADER_OR_FOLLOWER": 2},
+        "last_seen": "1970-01-01T00:01:00Z",
+    }]);
+    assert_eq!(
+        serde_json::to_value(Inventory::new(&samples).clients).unwrap(),
+        expected
+    );
+}
+
+#[test]
+fn a_request_seen_at_both_ends_counts_once() {
+    let mut samples = parse(&[
+        "requests_total 5 broker=a direction=in client_id=follower",
+        "requests_total 5 broker=a direction=out client_id=follower",
+        "requests_total 1 broker=unwatched direction=out client_id=follower",
+    ]);
+    drop_second_sightings(&mut samples);
+    assert_eq!(Inventory::new(&samples).clients[0].requests, 6);
+}
+
+#[test]
+fn join_group_v1_blocks_only_4_0_0_and_api_versions_never() {
+    let lines = [
+        "requests_total 3 api_key=11 api_version=1 client_id=old",
+        "requests_total 1 api_key=18 api_version=99 client_id=old",
+        "client_last_seen_timestamp_seconds 1 client_id=old client_address=10.0.0.7",
+    ];
+    let blocked = vec!["old 10.0.0.7 removed_version 3".to_owned()];
+    assert_eq!(check("4.0", &lines), (Verdict::Blocked, blocked, vec![]));
+    assert_eq!(check("4.0.1", &lines), (Verdict::Clear, vec![], vec![]));
+}
+
+#[test]
+fn a_shared_id_is_blamed_only_where_it_sent_the_old_request() {
+    let lines = [
+        "requests_total 3 api_key=0 api_version=2 client_id=rdkafka",
+        "upgrade_blockers_total 3 api_key=0 api_version=2 client_id=rdkafka client_address=old",
+        "client_last_seen_timestamp_seconds 1 client_id=rdkafka client_address=old",
+        "client_last_seen_timestamp_seconds 1 client_id=rdkafka client_address=new",
+    ];
+    assert_eq!(check("4.0", &lines).1, ["rdkafka old removed_version 3"]);
+    assert_eq!(check("3.9", &lines).0, Verdict::Clear);
+}
+
+#[test]
+fn an_overflow_is_listed_unless_its_senders_are_all_named() {
+    let named = "upgrade_blockers_total 3 api_key=0 api_version=2 client_id=old client_address=x";
+    let overflow =
+        |count| format!("requests_total {count} api_key=0 api_version=2 client_id=(other)");
+    assert_eq!(
+        check("4.0", &[named, &overflow(3)]).1,
+        ["old x removed_version 3"]
+    );
+    assert_eq!(check("4.0", &[named, &overflow(4)]).1.len(), 2);
+}
+
+#[test]
+fn kerberos_blocks_without_any_old_request() {
+    let bare = ["client_logins_total 1 client_id=modern mechanism=GSSAPI handshake=none"];
+    assert_eq!(check("3.9", &bare).0, Verdict::Clear);
+    assert_eq!(
+        check("4.1", &bare).1,
+        ["modern  gssapi_without_handshake 1"]
+    );
+
+    let login = "client_logins_total 1 client_id=modern mechanism=GSSAPI handshake=v1";
+    let library = |version| {
+        format!(
+            "client_info 1 client_id=modern software_name=librdkafka software_version={version}"
+        )
+    };
+    assert_eq!(
+        check("4.0", &[login, &library("2.3.0")]).1,
+        ["modern  librdkafka_kerberos 1"]
+    );
+    assert_eq!(
+        check("4.0.1", &[login, &library("2.3.0")]).0,
+        Verdict::Clear
+    );
+    assert_eq!(check("4.0", &[login, &library("2.11.0")]).0, Verdict::Clear);
+    assert_eq!(check("4.0", &[login]).0, Verdict::Inconclusive);
+}
+
+#[test]
+fn whatever_could_hide_a_client_forbids_the_all_clear() {
+    for (line, named) in [
+        (
+            "connection_bytes_total 9 broker=b:9093 protocol=tls",
+            "b:9093",
+        ),
+        (
+            "connection_bytes_total 9 broker=a:9092 protocol=unknown",
+            "a:9092",
+        ),
+        ("capture_losses_total 2 reason=ring_full", "ring_full (2)"),
+        ("capture_attached 0 interface=eth0", "eth0"),
+        (
+            "series_overflows_total 1 metric=client_logins_total",
+            "client_logins_total",
+        ),
+        (
+            "requests_total 1 api_key=(other) client_id=(other)",
+            "requests_total",
+        ),
+    ] {
+        let (verdict, _, spots) = check("4.0", &[line]);
+        assert_eq!(verdict, Verdict::Inconclusive, "{line}");
+        assert!(spots[0].ends_with(named), "{spots:?}");
+    }
+    assert_eq!(
+        Inventory::new(&[]).blind_spots,
+        ["no Kafka request was seen"]
+    );
+}
+
+#[test]
+fn what_can_hide_no_client_allows_it() {
+    let lines = [
+        "response_bytes_total 9 broker=a",
+        "connection_bytes_total 9 broker=a protocol=tls",
+        "connection_bytes_total 9 broker=a protocol=http",
+        "capture_losses_total 0 reason=gap",
+        "capture_attached 1 interface=any",
+        "series_overflows_total 1 metric=topic_requests_total",
+    ];
+    assert_eq!(check("4.0", &lines), (Verdict::Clear, vec![], vec![]));
+}
+
+#[test]
+fn a_finding_shows_its_requests() {
+    let sender = "client_id=rogue client_address=10.0.0.66";
+    let samples = parse(&[
+        &format!("findings_total 2 broker=a finding=unexpected_request {sender}"),
+        &format!("findings_total 1 broker=b finding=unexpected_request {sender}"),
+        &format!(
+            "unexpected_requests_total 3 api_key=999 api_version=0 reason=unknown_api {sender}"
+        ),
+        &format!("unanswered_requests_total 1 api_key=3 api_version=0 reason=timeout {sender}"),
+    ]);
+    let [finding] = &Inventory::new(&samples).findings[..] else {
+        panic!("one finding is expected");
+    };
+    assert_eq!((finding.count, finding.brokers.len()), (3, 2));
+    assert_eq!(
+        Vec::from_iter(&finding.requests),
+        ["key 999 v0: unknown_api"]
+    );
+}
