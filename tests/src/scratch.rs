@@ -8,6 +8,7 @@ use std::sync::Once;
 use tempfile::TempDir;
 
 const PREFIX: &str = "kafkatap-testbed-";
+const MEMORY: &str = "/dev/shm";
 
 /// A temporary folder that the unprivileged daemon can use too.
 pub struct Scratch(TempDir);
@@ -20,9 +21,18 @@ impl Default for Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
+        Self::inside(&std::env::temp_dir())
+    }
+
+    /// For programs that create and sync thousands of files.
+    pub fn in_memory() -> Self {
+        Self::inside(Path::new(MEMORY))
+    }
+
+    fn inside(parent: &Path) -> Self {
         static SWEEP: Once = Once::new();
         SWEEP.call_once(Self::sweep);
-        let folder = TempDir::with_prefix(format!("{PREFIX}{}-", std::process::id()))
+        let folder = TempDir::with_prefix_in(format!("{PREFIX}{}-", std::process::id()), parent)
             .expect("cannot create a temporary folder");
         fs::set_permissions(&folder, Permissions::from_mode(0o1777)).expect("the folder is ours");
         Self(folder)
@@ -30,7 +40,10 @@ impl Scratch {
 
     /// Removes the folders of runs that have ended. Shared fixtures and killed runs leave some.
     pub fn sweep() {
-        let entries = fs::read_dir(std::env::temp_dir()).into_iter().flatten();
+        let entries = [std::env::temp_dir(), MEMORY.into()]
+            .into_iter()
+            .flat_map(fs::read_dir)
+            .flatten();
         for entry in entries.flatten() {
             if let Some(name) = entry.file_name().to_string_lossy().strip_prefix(PREFIX)
                 && let Some((pid, _)) = name.split_once('-')

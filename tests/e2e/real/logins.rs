@@ -16,7 +16,8 @@ const TOKEN: &str = "eyJhbGciOiJub25lIn0";
 
 /// The broker's count of logins on its SASL_PLAINTEXT listener, by result.
 fn broker_logins(cluster: &Cluster) -> Counts {
-    let pattern = "kafka.server:type=socket-server-metrics,listener=SASL_PLAINTEXT,*";
+    let pattern =
+        "kafka.server:type=socket-server-metrics,listener=SASL_PLAINTEXT,networkProcessor=*";
     let count = |(result, adjective): (&str, &str)| {
         let attribute = format!("{adjective}-authentication-total");
         let total = cluster.meters(pattern, &attribute, &[]).into_values().sum();

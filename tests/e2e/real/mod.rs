@@ -1,7 +1,9 @@
 //! Tests with real brokers, real clients and a real Prometheus.
 
 mod counts;
+mod dashboard;
 mod errors;
+mod fleet;
 mod incident;
 mod logins;
 mod misconfigured;

@@ -14,7 +14,7 @@ const JMX_PORT: u16 = 9999;
 const CLUSTER_ID: &str = "a2Fma2F0YXAtdGVzdGJlZA";
 const STARTED: &str = "Kafka Server started";
 
-/// The values are the ports. Only [`Cluster::shared`] has more than the first.
+/// The values are the ports. All but the first need [`Cluster::secure`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listener {
     Plaintext = 9092,
@@ -61,7 +61,7 @@ impl Broker {
 
     /// Controllers are launched in the same way.
     fn new(lan: &Lan, ip: &str, id: usize, properties: &str) -> Self {
-        let folder = Scratch::new();
+        let folder = Scratch::in_memory();
         let data = folder.path("data");
         Self {
             host: lan.host(&format!("{ip}/24")),
@@ -73,7 +73,6 @@ impl Broker {
                  controller.listener.names=CONTROLLER
                  controller.quorum.voters=0@{CONTROLLER}:{CONTROLLER_PORT}
                  broker.heartbeat.interval.ms=500
-                 broker.session.timeout.ms=60000
                  num.network.threads=1
                  num.io.threads=2
                  {properties}\n"
@@ -177,12 +176,12 @@ impl Cluster {
     }
 
     pub fn ca_file(&self) -> &str {
-        &self.security.as_ref().expect("a shared cluster").0.ca
+        &self.security.as_ref().expect("a secure cluster").0.ca
     }
 
     /// A login that the broker accepts.
     pub fn login(&self, mechanism: &str) -> Login {
-        let (_, kdc) = self.security.as_ref().expect("a shared cluster");
+        let (_, kdc) = self.security.as_ref().expect("a secure cluster");
         let secret = match mechanism {
             "GSSAPI" => &kdc.user_keytab,
             "OAUTHBEARER" => SCOPE,
@@ -230,7 +229,8 @@ impl Cluster {
         counts
     }
 
-    fn secure(&mut self) {
+    /// Gives the first broker every kind of listener. Call it before [`Self::start`].
+    pub fn secure(&mut self) {
         let broker = &mut self.brokers[0];
         let ip = &broker.ip;
         let certificates = Certificates::for_addresses(&[ip]);

@@ -13,7 +13,6 @@ pub(super) fn java(host: &Namespace, folder: &Scratch, class_path: &str) -> Comm
     command.args(["-Xms128m", "-Xmx768m", "-XX:+UseSerialGC"]);
     command.args(["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
     command.arg(format!("-Djdk.net.hosts.file={hosts}"));
-    command.arg(format!("-Djava.io.tmpdir={}", folder.root().display()));
     command.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
     command.args(["-cp", class_path]);
     command
