@@ -6,3 +6,4 @@ mod harness;
 mod kernels;
 mod real;
 mod scripted;
+mod shipping;

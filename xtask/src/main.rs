@@ -1,6 +1,8 @@
 //! The project's own tasks: `cargo xtask --help`.
 
 mod demo;
+mod dist;
+mod docs;
 mod test;
 
 use std::env;
@@ -18,12 +20,18 @@ enum Task {
     Test(test::Arguments),
     /// Watch a real broker and its clients, one of which misbehaves.
     Demo(demo::Arguments),
+    /// Build a Debian package and a tarball.
+    Dist(dist::Arguments),
+    /// Regenerate the references of flags and metrics.
+    Docs(docs::Arguments),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test(arguments) => test::run(&arguments),
         Task::Demo(arguments) => demo::run(&arguments),
+        Task::Dist(arguments) => dist::run(&arguments),
+        Task::Docs(arguments) => docs::run(&arguments),
     }
 }
 

@@ -135,3 +135,47 @@ impl Drop for Unsent {
         connection.0.send_modify(|state| state.unsent -= body.len());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scraper(connections: &Connections) -> Arc<Connection> {
+        let connection = connections.add();
+        drop(connections.send(&connection, Bytes::from_static(b"metrics")));
+        connection
+    }
+
+    #[test]
+    fn silent_connections_displace_each_other_and_not_a_scraper() {
+        let connections = Connections::new(8);
+        let scraper = scraper(&connections);
+        let silent: Vec<_> = (0..100).map(|_| connections.add()).collect();
+        assert!(!scraper.state().closed);
+        assert_eq!(silent.iter().filter(|c| !c.state().closed).count(), 7);
+    }
+
+    #[test]
+    fn idle_connections_make_room_for_several_newcomers() {
+        let connections = Connections::new(8);
+        let idle: Vec<_> = (0..8).map(|_| scraper(&connections)).collect();
+        let newcomers = [connections.add(), connections.add()];
+        assert!(newcomers.iter().all(|c| !c.state().closed));
+        assert!(idle[1].state().closed && !idle[2].state().closed);
+    }
+
+    #[test]
+    fn unread_responses_are_bounded_and_read_ones_cost_nothing() {
+        let connections = Connections::new(8);
+        let body = Bytes::from(vec![0; MAX_UNSENT_BYTES / 2]);
+        let quick = connections.add();
+        drop(connections.send(&quick, body.clone()));
+        let slow: Vec<_> = (0..5).map(|_| connections.add()).collect();
+        let _unread: Vec<_> = (slow.iter())
+            .map(|connection| connections.send(connection, body.clone()))
+            .collect();
+        let closed: Vec<_> = slow.iter().map(|c| c.state().closed).collect();
+        assert_eq!(closed, [true, true, false, false, false]);
+        assert!(!quick.state().closed);
+    }
+}

@@ -135,3 +135,52 @@ fn credentials(headers: &HeaderMap) -> Option<(String, Vec<u8>)> {
     let password = parts.next()?;
     (scheme.eq_ignore_ascii_case("basic")).then(|| (user.to_owned(), password.to_owned()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn protection(password: &str) -> Protection {
+        Protection {
+            users: [("me".to_owned(), bcrypt::hash(password, 4).unwrap())].into(),
+            ..Default::default()
+        }
+    }
+
+    fn login(credentials: &str) -> HeaderMap {
+        let value = format!("Basic {}", BASE64_STANDARD.encode(credentials));
+        HeaderMap::from_iter([(header::AUTHORIZATION, value.parse().unwrap())])
+    }
+
+    #[tokio::test]
+    async fn a_remembered_login_helps_no_other() {
+        let (guard, old) = (Guard::new(None), protection("a:b"));
+        assert!(guard.admits(&old, &login("me:a:b")).await);
+        for wrong in ["me:a", "me:", "me", "you:a:b", ":a:b", ""] {
+            assert!(!guard.admits(&old, &login(wrong)).await, "{wrong}");
+        }
+        assert!(!guard.admits(&old, &HeaderMap::new()).await);
+        assert!(!guard.admits(&protection("new"), &login("me:a:b")).await);
+    }
+
+    #[test]
+    fn an_emptied_file_does_not_open_the_endpoint() {
+        let file = ConfigFile {
+            path: "web.yml".into(),
+            protection: protection("secret"),
+            read: |_| Ok(Protection::default()),
+        };
+        assert!(reread(&file, &file.protection).is_err());
+        assert!(reread(&file, &Protection::default()).is_ok());
+    }
+
+    #[test]
+    fn the_rate_limit_allows_its_burst() {
+        let guard = Guard::new(None);
+        let limit = RateLimit {
+            interval: Duration::from_secs(3600),
+            burst: 3,
+        };
+        assert_eq!((0..10).filter(|_| guard.is_within(limit)).count(), 3);
+    }
+}

@@ -8,8 +8,6 @@ mod routes;
 mod serve;
 mod settings;
 mod status;
-#[cfg(test)]
-mod tests;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;

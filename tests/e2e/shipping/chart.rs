@@ -1,0 +1,111 @@
+//! The Helm chart, as far as it can be checked without a cluster.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use testbed::real::software;
+use testbed::setup::{cached, execute, on_path};
+use testbed::{Scratch, binary, run, workspace};
+
+use super::in_checkout;
+
+const HELM: &str = "4.2.0";
+const PYYAML: &str = "6.0.3";
+
+fn helm(arguments: &str) -> Command {
+    let install = |folder: &std::path::Path| {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "-y", "-c", "conda-forge", "-p"]);
+        create.arg(folder.join("env"));
+        execute(create.arg(format!("kubernetes-helm={HELM}"))).context("install helm or micromamba")
+    };
+    let program = match on_path("helm") {
+        true => PathBuf::from("helm"),
+        false => (cached(&format!("helm-{HELM}"), install).unwrap()).join("env/bin/helm"),
+    };
+    let mut command = in_checkout(program, arguments);
+    command.arg("deploy/helm/kafkatap");
+    command
+}
+
+fn documents(yaml: &str) -> Vec<Value> {
+    let script =
+        "import json,sys,yaml; json.dump(list(yaml.safe_load_all(sys.argv[1])), sys.stdout)";
+    let mut python = Command::new("python3");
+    python.env(
+        "PYTHONPATH",
+        software::python_package("pyyaml", PYYAML).unwrap(),
+    );
+    serde_json::from_str(&run(python.args(["-c", script, yaml]))).unwrap()
+}
+
+fn render(options: &str, kind: &str) -> Option<Value> {
+    let mut objects = documents(&run(&mut helm(&format!("template {options} test")))).into_iter();
+    objects.find(|object| object["kind"] == kind)
+}
+
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn the_daemon_set_is_unprivileged_and_its_arguments_work() {
+    run(&mut helm("lint --strict"));
+    let pod = &render("", "DaemonSet").unwrap()["spec"]["template"]["spec"];
+    let container = &pod["containers"][0];
+    assert_eq!(pod["hostNetwork"], true);
+    assert_eq!(container["securityContext"]["privileged"], false);
+    assert_eq!(
+        container["securityContext"]["capabilities"],
+        json!({"drop": ["ALL"], "add": ["BPF", "PERFMON", "NET_RAW"]})
+    );
+    let image = format!("kafkatap:{}", env!("CARGO_PKG_VERSION"));
+    assert_eq!(container["image"], image);
+
+    let folder = Scratch::new();
+    let config = render("", "ConfigMap").unwrap();
+    let config = folder.write("k.yml", config["data"]["kafkatap.yml"].as_str().unwrap());
+    let arguments = container["args"].as_array().unwrap().iter();
+    let arguments = arguments.map(|a| {
+        a.as_str()
+            .unwrap()
+            .replace("/etc/kafkatap/kafkatap.yml", &config)
+    });
+    run(Command::new(binary()).args(arguments).arg("--config.check"));
+}
+
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn the_prometheus_rule_holds_the_shipped_rules() {
+    let groups = ["alerts", "rules"].into_iter().flat_map(|name| {
+        let path = workspace().join(format!("deploy/prometheus/{name}.yml"));
+        let file = documents(&std::fs::read_to_string(path).unwrap());
+        file[0]["groups"].as_array().unwrap().clone()
+    });
+    let rule = render("", "PrometheusRule").unwrap();
+    assert_eq!(rule["spec"]["groups"], Value::from_iter(groups));
+    assert!(render("--set prometheusRule.enabled=false", "PrometheusRule").is_none());
+}
+
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn a_protected_endpoint_changes_the_probes_and_the_scrape() {
+    let options =
+        "--set webConfigSecret=web,podMonitor.endpoint.scheme=https,podMonitor.labels.a=b";
+    let pod = &render(options, "DaemonSet").unwrap()["spec"]["template"]["spec"];
+    assert!(pod["containers"][0]["readinessProbe"]["tcpSocket"].is_object());
+    assert_eq!(pod["volumes"][1]["secret"]["secretName"], "web");
+    let monitor = render(options, "PodMonitor").unwrap();
+    assert_eq!(monitor["spec"]["podMetricsEndpoints"][0]["scheme"], "https");
+    assert_eq!(monitor["metadata"]["labels"]["a"], "b");
+}
+
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn a_release_that_helm_read_as_a_number_is_refused() {
+    let folder = Scratch::new();
+    let values = folder.write("v.yml", "config: {policy: {broker_release: 0.10}}");
+    let output = helm(&format!("template -f {values} test"))
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("must be quoted"));
+}

@@ -1,0 +1,59 @@
+# Runs in a virtual machine: starts systemd, and has it run the packaged unit.
+# shellcheck shell=dash
+set -e
+trap 'cat /run/systemd.log /run/kafkatap.log' EXIT
+
+eventually() {
+    for _ in $(seq 300); do
+        if "$@" >/dev/null 2>&1; then return; fi
+        sleep 0.2
+    done
+    echo "never true: $*"
+    return 1
+}
+metrics_show() { wget -qO- http://127.0.0.1:10092/metrics | grep "$1"; }
+send_request() {
+    nc -l -p 9092 >/dev/null &
+    eventually sh -c 'netstat -ltn | grep 9092'
+    nc 127.0.0.1 9092 </bin/request
+}
+
+tar -xf /bin/files.tar -C /
+mkdir -p /run /var/tmp /var/log /etc/systemd/system/kafkatap.service.d /usr/lib/systemd
+ln -s /bin/systemd-executor /usr/lib/systemd/
+mount -t tmpfs tmpfs /run
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+ip link set lo up
+touch /etc/os-release /etc/machine-id
+for target in sysinit basic; do
+    printf '[Unit]\nDefaultDependencies=no\n' >/etc/systemd/system/$target.target
+done
+# There is no journal here.
+printf '[Service]\nStandardOutput=append:/run/kafkatap.log\n' \
+    >/etc/systemd/system/kafkatap.service.d/log.conf
+mkdir /etc/default
+echo KAFKATAP_EVENTS_FILE=/var/log/kafkatap/events.jsonl >/etc/default/kafkatap
+container=test unshare -pfm --mount-proc /bin/systemd --unit=basic.target --log-target=console \
+    >/run/systemd.log 2>&1 &
+eventually systemctl is-active basic.target
+
+# With Type=notify, this returns once the daemon says that it is ready.
+systemctl start kafkatap
+wget -qO- http://127.0.0.1:10092/-/ready
+pid=$(pidof kafkatap)
+test "$(stat -c %u "/proc/$pid")" -ge 61184
+grep 'NoNewPrivs:.1' "/proc/$pid/status"
+send_request
+eventually metrics_show '^kafkatap_requests_total.*in-the-vm.* 1$'
+
+echo 'policy: {deny_apis: Hartbeat}' >/etc/kafkatap/kafkatap.yml
+if systemctl reload kafkatap; then exit 1; fi
+echo 'policy: {deny_apis: Heartbeat}' >/etc/kafkatap/kafkatap.yml
+systemctl reload kafkatap
+eventually grep -i reloaded /run/kafkatap.log
+send_request
+eventually grep in-the-vm /var/log/kafkatap/events.jsonl
+test "$(pidof kafkatap)" = "$pid"
+
+systemctl stop kafkatap
+test "$(systemctl show --value -p Result kafkatap)" = success
