@@ -3,6 +3,7 @@
 mod demo;
 mod dist;
 mod docs;
+mod fuzz;
 mod test;
 
 use std::env;
@@ -24,6 +25,8 @@ enum Task {
     Dist(dist::Arguments),
     /// Regenerate the references of flags and metrics.
     Docs(docs::Arguments),
+    /// Fuzz the parsers.
+    Fuzz(fuzz::Arguments),
 }
 
 fn main() -> Result<()> {
@@ -32,6 +35,7 @@ fn main() -> Result<()> {
         Task::Demo(arguments) => demo::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),
         Task::Docs(arguments) => docs::run(&arguments),
+        Task::Fuzz(arguments) => fuzz::run(&arguments),
     }
 }
 
