@@ -4,7 +4,7 @@ set -e
 trap 'cat /run/systemd.log /run/kafkatap.log' EXIT
 
 eventually() {
-    for _ in $(seq 300); do
+    for _ in $(seq 150); do
         if "$@" >/dev/null 2>&1; then return; fi
         sleep 0.2
     done
@@ -12,6 +12,8 @@ eventually() {
     return 1
 }
 metrics_show() { wget -qO- http://127.0.0.1:10092/metrics | grep "$1"; }
+# systemd talks only to processes of its own PID namespace.
+systemctl() { nsenter -t "$(pidof systemd)" -p -m /bin/systemctl --no-pager --no-ask-password "$@"; }
 send_request() {
     nc -l -p 9092 >/dev/null &
     eventually sh -c 'netstat -ltn | grep 9092'

@@ -144,6 +144,7 @@ fn mistakes_give_the_line_and_the_remedy() {
         (rule("networks:"), 4, "is empty"),
         (rule("client_ids: *-test"), 4, "quote a pattern"),
         (rule("client_ids: !ops x"), 4, "quote the value"),
+        (rule("client_ids: “ops-*”"), 4, "curly quotes"),
         (rule("versions: 5-2"), 4, "not a range"),
         (rule("mechanisms: SCRAM-SHA256"), 4, "`SCRAM-SHA-256`?"),
         (rewrite("{pattern: '(', replacement: x}"), 3, "unclosed"),

@@ -90,6 +90,10 @@ impl Node {
                     anchor_id,
                     ..
                 } => {
+                    if style.is_plain() && value.starts_with(['“', '‘', '„', '\u{a0}']) {
+                        let message = "curly quotes and non-breaking spaces mean nothing in YAML";
+                        return Err(node(line, Value::Null).error(message));
+                    }
                     let null = matches!(&**value, "" | "~" | "null" | "Null" | "NULL");
                     match null && style.is_plain() {
                         true => (line, *anchor_id, Value::Null),
@@ -259,6 +263,8 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
 fn syntax_hint(line: &str) -> &'static str {
     if line.contains('\t') {
         "; indent with spaces, not tabs"
+    } else if line.contains('\u{a0}') {
+        "; the line holds a non-breaking space"
     } else if [" *", "[*"].iter().any(|start| line.contains(start)) {
         "; quote a pattern that starts with *"
     } else if line.trim_end().ends_with(": -") {
