@@ -1,5 +1,6 @@
 //! The project's own tasks: `cargo xtask --help`.
 
+mod bench;
 mod demo;
 mod dist;
 mod docs;
@@ -21,6 +22,8 @@ enum Task {
     Test(test::Arguments),
     /// Watch a real broker and its clients, one of which misbehaves.
     Demo(demo::Arguments),
+    /// Measure what kafkatap costs, beside tcpdump and tshark.
+    Bench(bench::Arguments),
     /// Build a Debian package and a tarball.
     Dist(dist::Arguments),
     /// Regenerate the references of flags and metrics.
@@ -32,6 +35,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test(arguments) => test::run(&arguments),
+        Task::Bench(arguments) => bench::run(&arguments),
         Task::Demo(arguments) => demo::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),
         Task::Docs(arguments) => docs::run(&arguments),

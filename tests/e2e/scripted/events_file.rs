@@ -5,10 +5,11 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 
+use testbed::wire::frame::distinct_name;
 use testbed::wire::{Link, Request};
 use testbed::{Daemon, Scratch, Signal, run, wait_until};
 
-use super::{assert_requests_by, distinct_name};
+use super::assert_requests_by;
 
 fn start(link: &Link, events: &str) -> Daemon {
     Daemon::start(

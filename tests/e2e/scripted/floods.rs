@@ -2,12 +2,12 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use testbed::wire::frame::{answer, noise};
+use testbed::wire::frame::{answer, distinct_name, noise};
 use testbed::wire::usage::Usage;
 use testbed::wire::{BROKER, Client, Injector, Link, Request, ScriptedBroker, listen};
 use testbed::{Daemon, Scrape};
 
-use super::{distinct_name, scrape_at};
+use super::scrape_at;
 
 /// The cap that docs/limits.md states, with kernel maps.
 const MEMORY_CAP: u64 = 256 << 20;

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::process::Command;
 
+use testbed::wire::frame::distinct_name;
 use testbed::wire::{Link, Request};
 use testbed::{Daemon, Scrape, Scratch, run};
 
-use super::{assert_requests_by, distinct_name};
+use super::assert_requests_by;
 
 #[track_caller]
 fn assert_promtool_accepts(scrape: &Scrape) {

@@ -71,10 +71,3 @@ fn losses(scrape: &Scrape) -> BTreeMap<String, u64> {
 fn counts(pairs: &[(&str, u64)]) -> BTreeMap<String, u64> {
     pairs.iter().map(|&(key, n)| (key.to_owned(), n)).collect()
 }
-
-/// A name for each number that no rule for folding client ids applies to.
-fn distinct_name(number: usize) -> String {
-    let digits = number.to_string().into_bytes();
-    let letters = digits.iter().map(|digit| char::from(digit - b'0' + b'k'));
-    letters.collect()
-}
