@@ -1,0 +1,95 @@
+//! The filter's maps. The daemon sets the sizes of the ring and the connection table.
+
+use aya_ebpf::Global;
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
+use kafkatap_ebpf::{
+    Config, Connection, Counter, Flow, Fold, FoldKey, Hint, METERS, PortSet, Walk,
+};
+
+use crate::ship::Outbox;
+use crate::table::Fringe;
+
+#[unsafe(no_mangle)]
+static CONFIG: Global<Config> = Global::new(Config {
+    ring_bytes: 0,
+    sample: 0,
+    max_request_bytes: 0,
+    whole_frames: 0,
+});
+
+#[unsafe(no_mangle)]
+static PORTS: PortSet = PortSet::EMPTY;
+
+#[map]
+pub static SPANS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);
+
+#[map]
+pub static CONNECTIONS: LruHashMap<Flow, Connection> = LruHashMap::with_max_entries(1, 0);
+
+/// Connections that are half open or just closed. They have a table of their own, so that a flood
+/// of them cannot evict a quiet connection.
+#[map]
+pub static FRINGE: LruHashMap<Flow, Fringe> = LruHashMap::with_max_entries(32_768, 0);
+
+#[map]
+pub static HINTS: LruHashMap<u64, Hint> = LruHashMap::with_max_entries(16_384, 0);
+
+/// Not an LRU: an entry holds counts, and only the daemon may drop it, once it has read them.
+#[map]
+pub static FOLDS: HashMap<FoldKey, Fold> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+
+#[map]
+pub static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(Counter::COUNT, 0);
+
+#[map]
+pub static METERED_BYTES: PerCpuArray<u64> = PerCpuArray::with_max_entries(METERS, 0);
+
+// Working memory that does not fit the 512-byte stack, or that global functions share.
+#[map]
+pub static WALK: PerCpuArray<Walk> = PerCpuArray::with_max_entries(1, 0);
+#[map]
+pub static OUTBOX: PerCpuArray<Outbox> = PerCpuArray::with_max_entries(1, 0);
+#[map]
+pub static NEWCOMER: PerCpuArray<Connection> = PerCpuArray::with_max_entries(1, 0);
+
+#[inline(always)]
+pub fn config() -> Config {
+    CONFIG.load()
+}
+
+#[inline(always)]
+pub fn ports() -> &'static PortSet {
+    // The loader fills it in, so the compiler must not assume that it is empty.
+    core::hint::black_box(&PORTS)
+}
+
+/// This CPU's copy of a piece of working memory.
+///
+/// # Safety
+///
+/// The caller must be done with the reference before the same map is borrowed again. Nothing else
+/// can reach it: the filter runs with bottom halves off, so it never nests on one CPU.
+#[inline(always)]
+pub unsafe fn scratch<'a, T>(map: &PerCpuArray<T>) -> Option<&'a mut T> {
+    // SAFETY: array values live as long as the program, and the caller rules out aliases.
+    map.get_ptr_mut(0).map(|value| unsafe { &mut *value })
+}
+
+/// Adds to one of this CPU's counters, and returns the sum.
+#[inline(always)]
+pub fn add(counters: &PerCpuArray<u64>, index: u32, amount: u64) -> u64 {
+    counters.get_ptr_mut(index).map_or(0, |counter| {
+        // SAFETY: only this CPU writes to its copy, and no reference to it exists.
+        unsafe {
+            *counter += amount;
+            *counter
+        }
+    })
+}
+
+#[inline(always)]
+pub fn count(counter: Counter) -> u64 {
+    add(&COUNTERS, counter as u32, 1)
+}

@@ -1,0 +1,243 @@
+//! Reads the IP and TCP headers. On a `SOCK_DGRAM` packet socket, offset 0 is the IP header on
+//! every link type.
+
+use aya_ebpf::helpers::bpf_skb_load_bytes;
+use kafkatap_ebpf::{Counter, Flow};
+use zerocopy::network_endian::{U16, U32};
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+use crate::{Skb, maps};
+
+const ETH_P_IP: u16 = 0x0800;
+const ETH_P_IPV6: u16 = 0x86dd;
+const PACKET_OUTGOING: u32 = 4;
+const LOOPBACK_IFINDEX: u32 = 1;
+
+const HOP_BY_HOP: u8 = 0;
+const TCP: u8 = 6;
+const ROUTING: u8 = 43;
+const FRAGMENT: u8 = 44;
+const AUTHENTICATION: u8 = 51;
+const DESTINATION_OPTIONS: u8 = 60;
+const MAX_EXTENSION_HEADERS: usize = 8;
+
+/// A TCP segment on a watched port.
+pub struct Packet {
+    pub flow: Flow,
+    pub seq: u32,
+    pub ack: u32,
+    pub payload_at: u32,
+    pub payload_len: u32,
+    pub vantage: u16,
+    pub from_broker: bool,
+    flags: u8,
+}
+
+impl Packet {
+    #[inline(always)]
+    pub fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// The index of the sender's side, and of the other.
+    #[inline(always)]
+    pub fn sides(&self) -> (usize, usize) {
+        if self.from_broker { (1, 0) } else { (0, 1) }
+    }
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C, align(4))]
+struct TcpHeader {
+    source: U16,
+    destination: U16,
+    seq: U32,
+    ack: U32,
+    data_offset: u8,
+    flags: u8,
+    window: U16,
+}
+
+/// With the TCP header where it is when there are no options, so that one load does for both.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Ipv4 {
+    version_and_words: u8,
+    service: u8,
+    total_len: U16,
+    id: U16,
+    fragment: U16,
+    ttl: u8,
+    protocol: u8,
+    checksum: U16,
+    source: u32,
+    destination: u32,
+    tcp: TcpHeader,
+}
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Ipv6 {
+    version_and_label: u32,
+    payload_len: U16,
+    next_header: u8,
+    hop_limit: u8,
+    source: [u32; 4],
+    destination: [u32; 4],
+    tcp: TcpHeader,
+}
+
+/// What the IP layer says about a TCP segment.
+struct Datagram {
+    source: [u32; 4],
+    destination: [u32; 4],
+    /// Zero in BIG TCP, whose length does not fit the field.
+    len: u32,
+    tcp_at: u32,
+    more_fragments: bool,
+}
+
+#[inline(always)]
+pub fn load<T: FromBytes + IntoBytes + ?Sized>(skb: Skb, at: u32, into: &mut T) -> bool {
+    let bytes = into.as_mut_bytes();
+    // SAFETY: the helper checks `at` against the packet, and writes only the given length.
+    unsafe { bpf_skb_load_bytes(skb.cast(), at, bytes.as_mut_ptr().cast(), bytes.len() as u32) == 0 }
+}
+
+#[inline(always)]
+pub fn parse(skb: Skb) -> Option<Packet> {
+    // SAFETY: the kernel passes a valid context, and socket filters may read these fields.
+    let (protocol, kind, interface) = unsafe { ((*skb).protocol, (*skb).pkt_type, (*skb).ifindex) };
+    let outgoing = kind == PACKET_OUTGOING;
+    if outgoing && interface == LOOPBACK_IFINDEX {
+        // It is about to come in again.
+        return None;
+    }
+    let vantage = (interface << 1 | u32::from(outgoing)) as u16;
+    match u16::from_be(protocol as u16) {
+        ETH_P_IP => parse_ipv4(skb, vantage),
+        ETH_P_IPV6 => parse_ipv6(skb, vantage),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn parse_ipv4(skb: Skb, vantage: u16) -> Option<Packet> {
+    let mut ip = Ipv4::new_zeroed();
+    if !load(skb, 0, &mut ip) || ip.protocol != TCP || ip.fragment.get() & 0x1fff != 0 {
+        return None;
+    }
+    let tcp_at = u32::from(ip.version_and_words & 0xf) * 4;
+    if tcp_at != 20 && !load(skb, tcp_at, &mut ip.tcp) {
+        return None;
+    }
+    let mapped = |address| [0, 0, 0xffff_u32.to_be(), address];
+    let datagram = Datagram {
+        source: mapped(ip.source),
+        destination: mapped(ip.destination),
+        len: ip.total_len.into(),
+        tcp_at,
+        more_fragments: ip.fragment.get() & 0x2000 != 0,
+    };
+    watched(skb, &datagram, &ip.tcp, vantage)
+}
+
+#[inline(always)]
+fn parse_ipv6(skb: Skb, vantage: u16) -> Option<Packet> {
+    let mut ip = Ipv6::new_zeroed();
+    if !load(skb, 0, &mut ip) {
+        return None;
+    }
+    let mut tcp_at = 40;
+    let mut more_fragments = false;
+    if ip.next_header != TCP {
+        let found = skip_extension_headers(skb, ip.next_header.into());
+        (tcp_at, more_fragments) = (found & !1, found & 1 != 0);
+        if found == 0 || !load(skb, tcp_at, &mut ip.tcp) {
+            return None;
+        }
+    }
+    let datagram = Datagram {
+        source: ip.source,
+        destination: ip.destination,
+        len: match u32::from(ip.payload_len) {
+            0 => 0,
+            len => len + 40,
+        },
+        tcp_at,
+        more_fragments,
+    };
+    watched(skb, &datagram, &ip.tcp, vantage)
+}
+
+/// The offset of the TCP header, plus one if more fragments follow; or 0 if there is none.
+/// Global, so that the verifier does not check the rest of the filter once for each path here.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn skip_extension_headers(skb: Skb, first: u32) -> u32 {
+    let (mut kind, mut at, mut more_fragments) = (first as u8, 40, 0);
+    for _ in 0..MAX_EXTENSION_HEADERS {
+        let mut header = [0u8; 4];
+        if !load(skb, at, &mut header) {
+            break;
+        }
+        let [next, len, offset_high, offset_low] = header;
+        at += match kind {
+            HOP_BY_HOP | ROUTING | DESTINATION_OPTIONS => (u32::from(len) + 1) * 8,
+            AUTHENTICATION => (u32::from(len) + 2) * 4,
+            FRAGMENT if offset_high == 0 && offset_low & 0xf8 == 0 => {
+                more_fragments = u32::from(offset_low & 1);
+                8
+            }
+            _ => break,
+        };
+        if next == TCP {
+            return at | more_fragments;
+        }
+        kind = next;
+    }
+    0
+}
+
+#[inline(always)]
+fn watched(skb: Skb, ip: &Datagram, tcp: &TcpHeader, vantage: u16) -> Option<Packet> {
+    let (source_port, destination_port) = (tcp.source.get(), tcp.destination.get());
+    let from_broker = maps::ports().broker_is_source(source_port, destination_port)?;
+    if ip.more_fragments {
+        maps::count(Counter::IpFragment);
+        return None;
+    }
+    // SAFETY: as in `parse`.
+    let packet_len = unsafe { (*skb).len };
+    // Short frames are padded, so the IP header knows better than the packet.
+    let len = match ip.len {
+        0 => packet_len,
+        len => len.min(packet_len),
+    };
+    let payload_at = ip.tcp_at + u32::from(tcp.data_offset >> 4) * 4;
+    let flow = if from_broker {
+        Flow {
+            client: ip.destination,
+            broker: ip.source,
+            client_port: destination_port,
+            broker_port: source_port,
+        }
+    } else {
+        Flow {
+            client: ip.source,
+            broker: ip.destination,
+            client_port: source_port,
+            broker_port: destination_port,
+        }
+    };
+    Some(Packet {
+        flow,
+        seq: tcp.seq.get(),
+        ack: tcp.ack.get(),
+        payload_at,
+        payload_len: len.checked_sub(payload_at)?,
+        vantage,
+        from_broker,
+        flags: tcp.flags,
+    })
+}

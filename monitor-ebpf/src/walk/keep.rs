@@ -1,0 +1,137 @@
+//! How much of each frame the daemon needs.
+
+use super::{Pressure, Tap, Walk};
+use crate::connection::Trust;
+use crate::fold::Folding;
+use crate::head::HEAD_LEN;
+use crate::records::MAX_KEPT;
+
+const PRODUCE: i16 = 0;
+const FETCH: i16 = 1;
+const SASL_HANDSHAKE: i16 = 17;
+const API_VERSIONS: i16 = 18;
+const SASL_AUTHENTICATE: i16 = 36;
+const FETCH_SNAPSHOT: i16 = 59;
+const SHARE_FETCH: i16 = 78;
+
+/// Kept of a body that is mostly records.
+const RECORDS_PREFIX: u64 = 1 << 10;
+/// Kept of other requests: enough for a Fetch of several thousand partitions.
+const REQUEST_PREFIX: u64 = 256 << 10;
+
+impl Walk {
+    /// How much to ship of the frame in `head`: nothing if it was folded.
+    #[inline(always)]
+    pub(super) fn bytes_to_keep(&mut self, tap: &mut impl Tap) -> u64 {
+        let kept = if self.segment.is_from_broker() {
+            self.keep_of_response()
+        } else {
+            self.keep_of_request(tap)
+        };
+        if kept != 0 && tap.config().whole_frames != 0 {
+            MAX_KEPT.into()
+        } else {
+            kept
+        }
+    }
+
+    /// A split head is not worth ring space when its request is about to be folded.
+    #[inline(always)]
+    pub(super) fn should_withhold_head(&self, tap: &impl Tap) -> bool {
+        let may_omit = if self.segment.is_from_broker() {
+            self.may_omit_response()
+        } else {
+            self.talk.in_login == 0 && self.may_fold()
+        };
+        may_omit && self.talk.folds != 0 && tap.pressure() > Pressure::Low
+    }
+
+    #[inline(always)]
+    fn keep_of_request(&mut self, tap: &mut impl Tap) -> u64 {
+        let head = self.side.head;
+        let likely = head.could_start_request(HEAD_LEN, u32::MAX);
+        let token = head.is_gssapi_token() || (self.talk.in_login != 0 && !likely);
+        let Some(header_len) = head.request_header_len().filter(|_| !token) else {
+            self.talk.in_login |= u8::from(token);
+            return RECORDS_PREFIX;
+        };
+        let key = head.api_key();
+        let correlation_id = head.request_correlation_id();
+        self.talk.in_login = u8::from(key == SASL_HANDSHAKE);
+        self.talk.is_kafka |= u8::from(likely && self.side.trust == Trust::SURE);
+        self.talk.latest_correlation_id = correlation_id;
+        let fetches = matches!(key, FETCH | FETCH_SNAPSHOT | SHARE_FETCH);
+        self.talk.fetches |= u8::from(fetches);
+
+        if let Some(folding) = self.folding(key, tap) {
+            self.talk.folds = 1;
+            if tap.fold(&head, folding) {
+                return 0;
+            }
+        }
+        self.talk.shipped = self.talk.shipped.wrapping_add(1);
+        self.talk.shipped_correlation_id = correlation_id;
+        if !fetches {
+            let [a, b, c, _] = self.talk.wanted_whole;
+            self.talk.wanted_whole = [correlation_id, a, b, c];
+        }
+        u64::from(header_len)
+            + match key {
+                PRODUCE => RECORDS_PREFIX,
+                _ => REQUEST_PREFIX,
+            }
+    }
+
+    #[inline(always)]
+    fn folding(&self, key: i16, tap: &impl Tap) -> Option<Folding> {
+        if !self.may_fold() {
+            return None;
+        }
+        let pressure = tap.pressure();
+        if pressure == Pressure::Full || self.side.head_withheld != 0 {
+            Some(Folding::Always)
+        } else if matches!(key, SASL_HANDSHAKE | SASL_AUTHENTICATE) {
+            None
+        } else if pressure == Pressure::High {
+            Some(Folding::Repeats)
+        } else if tap.config().sample > 1 && key != API_VERSIONS {
+            Some(Folding::Sampled)
+        } else {
+            None
+        }
+    }
+
+    /// Only bytes that are in order, and that can never be shipped by another path, are folded.
+    #[inline(always)]
+    fn may_fold(&self) -> bool {
+        self.side.trust == Trust::SURE
+            && !self.has_hole()
+            && self.side.frame_at >= self.shipped_unlocked
+    }
+
+    #[inline(always)]
+    fn keep_of_response(&mut self) -> u64 {
+        if self.may_omit_response() || self.side.head_withheld != 0 {
+            return 0;
+        }
+        let correlation_id = self.side.head.response_correlation_id();
+        if correlation_id == self.talk.shipped_correlation_id {
+            self.side.answered = self.talk.shipped;
+        }
+        let [a, b, c, d] = self.talk.wanted_whole.map(|id| id == correlation_id);
+        if self.talk.fetches == 0 || a || b || c || d {
+            MAX_KEPT.into()
+        } else {
+            RECORDS_PREFIX
+        }
+    }
+
+    /// True once every shipped request has its answer, so that this one's request was folded.
+    #[inline(always)]
+    fn may_omit_response(&self) -> bool {
+        self.talk.folds != 0
+            && self.side.answered == self.talk.shipped
+            && self.talk.in_login == 0
+            && self.side.trust == Trust::SURE
+    }
+}
