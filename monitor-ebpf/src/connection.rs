@@ -160,6 +160,16 @@ impl Connection {
         }
     }
 
+    /// Stops following the connection. `meter` gets its bytes beyond those that are `counted`.
+    pub fn stop_following(&mut self, verdict: Verdict, meter: u16, counted: Option<[u64; 2]>) {
+        self.verdict = verdict;
+        self.meter = meter;
+        self.visitors = [0, 0];
+        for (side, counted) in self.sides.iter_mut().zip(counted.into_iter().flatten()) {
+            side.next = counted;
+        }
+    }
+
     /// Follows a metered connection again.
     #[inline(always)]
     pub fn resume(&mut self) {

@@ -92,6 +92,7 @@ impl Head {
             && (seen < HEAD_LEN || self.request_header_len().is_some())
     }
 
+    /// Whether the key and version are near those in use.
     #[inline(always)]
     pub fn has_likely_api(&self) -> bool {
         (0..256).contains(&self.api_key()) && (0..128).contains(&self.api_version())

@@ -13,7 +13,6 @@ pub use connection::{Connection, Segment, Verdict, widen};
 pub use fold::{Fold, FoldKey, Folding};
 pub use head::{HEAD_LEN, Head, RESPONSE_HEAD_LEN};
 pub use records::{
-    CHUNK_LEN, Config, Counter, Flow, Hint, MAX_KEPT, METERS, PortSet, SpanFlags,
-    SpanHeader, tcp,
+    CHUNK_LEN, Config, Counter, Flow, Hint, MAX_KEPT, METERS, PortSet, SpanFlags, SpanHeader, tcp,
 };
 pub use walk::{Extent, Pressure, Tap, Walk};

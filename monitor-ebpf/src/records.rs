@@ -56,6 +56,8 @@ impl SpanFlags {
     pub const FOLDS: Self = Self(1 << 11);
     /// A connection that was only metered looks like Kafka after all.
     pub const RESUMED: Self = Self(1 << 12);
+    /// What was omitted is beyond a capture file's snap length.
+    pub const TRUNCATED: Self = Self(1 << 13);
 
     pub const fn contains(self, flags: Self) -> bool {
         self.0 & flags.0 == flags.0
@@ -136,10 +138,6 @@ pub struct PortSet([u8; 8192]);
 impl PortSet {
     pub const EMPTY: Self = Self([0; 8192]);
 
-    pub fn insert(&mut self, port: u16) {
-        self.0[usize::from(port / 8)] |= 1 << (port % 8);
-    }
-
     /// Which end of a packet is the broker: `Some(true)` for its source. If both ports are
     /// watched the lower one wins, so that both directions agree.
     #[inline(always)]
@@ -150,6 +148,16 @@ impl PortSet {
             (true, true) => Some(source < destination),
             (from_broker, _) => Some(from_broker),
         }
+    }
+}
+
+impl FromIterator<u16> for PortSet {
+    fn from_iter<I: IntoIterator<Item = u16>>(ports: I) -> Self {
+        let mut set = Self::EMPTY;
+        for port in ports {
+            set.0[usize::from(port / 8)] |= 1 << (port % 8);
+        }
+        set
     }
 }
 

@@ -18,7 +18,10 @@ pub mod kafka;
 #[doc(hidden)]
 pub mod metrics;
 #[doc(hidden)]
+pub mod pipeline;
+#[doc(hidden)]
 pub mod policy;
+mod recent;
 #[doc(hidden)]
 pub mod stream;
 #[doc(hidden)]

@@ -99,6 +99,8 @@ impl Tools {
             "--cfg=bpf_target_arch=\"x86_64\"".to_owned(),
             "-Cdebuginfo=2".to_owned(),
             "-Clink-arg=--btf".to_owned(),
+            // Otherwise every zeroed struct is a call to a `memset` that loops over bytes.
+            "-Clink-arg=--disable-expand-memcpy-in-order".to_owned(),
             format!("-Clinker={}", self.linker.display()),
             format!("--remap-path-prefix={}=kafkatap", workspace().display()),
             format!("--remap-path-prefix={}=crates", self.crates.display()),

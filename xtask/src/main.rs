@@ -5,6 +5,7 @@ mod demo;
 mod dist;
 mod docs;
 mod fuzz;
+mod ebpf;
 mod test;
 
 use std::env;
@@ -18,6 +19,8 @@ use testbed::setup::{cache, execute};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
+    /// Rebuild the committed kernel object, installing the tools for that.
+    BuildEbpf(ebpf::Arguments),
     /// Check formatting and lints, then run every test.
     Test(test::Arguments),
     /// Watch a real broker and its clients, one of which misbehaves.
@@ -34,6 +37,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::BuildEbpf(arguments) => ebpf::run(&arguments),
         Task::Test(arguments) => test::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Demo(arguments) => demo::run(&arguments),

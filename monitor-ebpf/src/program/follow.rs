@@ -14,9 +14,9 @@ use kafkatap_ebpf::{
     SpanFlags, Tap, Walk,
 };
 
+use crate::Skb;
 use crate::maps::{self, FOLDS, HINTS, OUTBOX, WALK};
 use crate::ship::{self, Outbox};
-use crate::Skb;
 
 /// Together, more than the smallest requests that fit a 64 KiB segment.
 const BATCHES: usize = 128;
@@ -24,8 +24,14 @@ const FRAMES_PER_BATCH: usize = 64;
 
 #[inline(always)]
 pub fn segment(skb: Skb, connection: &mut Connection, segment: Segment) {
+    let side = usize::from(segment.is_from_broker());
+    let needed_from = connection.sides[side].needed_from(connection.acked[side]);
+    if segment.end <= needed_from && !segment.flags.contains(SpanFlags::FIN) {
+        // A retransmission, or the same packet on another interface.
+        return;
+    }
     let id = connection.id;
-    let visitors = &raw mut connection.visitors[usize::from(segment.is_from_broker())];
+    let visitors = &raw mut connection.visitors[side];
     // Socket filters get no spin lock, and on 5.10 an atomic add returns nothing. So a visitor
     // adds itself and then looks whether it is alone. If two meet, both may back off.
     // SAFETY: the counter is aligned, and every write to it is atomic.
@@ -37,7 +43,7 @@ pub fn segment(skb: Skb, connection: &mut Connection, segment: Segment) {
         with_walk(|walk| walk.load(black_box(&*connection), segment));
         walk_segment(skb);
     } else {
-        ship_unwalked(skb, connection, segment);
+        ship_unwalked(skb, connection, segment, needed_from);
     }
     // The entry may have been evicted and given to another connection meanwhile.
     if black_box(&*connection).id == id {
@@ -52,9 +58,7 @@ pub fn segment(skb: Skb, connection: &mut Connection, segment: Segment) {
 
 /// Ships what is new in a segment and leaves the state alone. The next walk finds a gap.
 #[inline(always)]
-fn ship_unwalked(skb: Skb, connection: &mut Connection, segment: Segment) {
-    let side = usize::from(segment.is_from_broker());
-    let needed_from = connection.sides[side].needed_from(connection.acked[side]);
+fn ship_unwalked(skb: Skb, connection: &mut Connection, segment: Segment, needed_from: u64) {
     let start = segment.start.max(needed_from);
     if start < segment.end {
         if !segment.is_from_broker() {
@@ -76,7 +80,9 @@ fn ship_unwalked(skb: Skb, connection: &mut Connection, segment: Segment) {
 #[inline(always)]
 fn with_walk<R: Default>(part: impl FnOnce(&mut Walk) -> R) -> R {
     // SAFETY: no part of the walk calls another, so this is the only reference.
-    unsafe { maps::scratch(&WALK) }.map(part).unwrap_or_default()
+    unsafe { maps::scratch(&WALK) }
+        .map(part)
+        .unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]
@@ -160,7 +166,12 @@ impl Tap for Kernel {
         // SAFETY: `from..to` is a range within `head`, and the helper checks the packet's bounds.
         unsafe {
             let into = head.0.as_mut_ptr().add(from & 15);
-            bpf_skb_load_bytes(self.0.cast(), outbox.payload_at + at, into.cast(), len as u32);
+            bpf_skb_load_bytes(
+                self.0.cast(),
+                outbox.payload_at + at,
+                into.cast(),
+                len as u32,
+            );
         }
     }
 

@@ -1,6 +1,8 @@
 //! Reads the IP and TCP headers. On a `SOCK_DGRAM` packet socket, offset 0 is the IP header on
 //! every link type.
 
+use core::hint::black_box;
+
 use aya_ebpf::helpers::bpf_skb_load_bytes;
 use kafkatap_ebpf::{Counter, Flow};
 use zerocopy::network_endian::{U16, U32};
@@ -42,7 +44,9 @@ impl Packet {
     /// The index of the sender's side, and of the other.
     #[inline(always)]
     pub fn sides(&self) -> (usize, usize) {
-        if self.from_broker { (1, 0) } else { (0, 1) }
+        // The verifier does not know that a `bool` on the stack is 0 or 1.
+        let own = black_box(usize::from(self.from_broker)) & 1;
+        (own, own ^ 1)
     }
 }
 
@@ -101,7 +105,14 @@ struct Datagram {
 pub fn load<T: FromBytes + IntoBytes + ?Sized>(skb: Skb, at: u32, into: &mut T) -> bool {
     let bytes = into.as_mut_bytes();
     // SAFETY: the helper checks `at` against the packet, and writes only the given length.
-    unsafe { bpf_skb_load_bytes(skb.cast(), at, bytes.as_mut_ptr().cast(), bytes.len() as u32) == 0 }
+    unsafe {
+        bpf_skb_load_bytes(
+            skb.cast(),
+            at,
+            bytes.as_mut_ptr().cast(),
+            bytes.len() as u32,
+        ) == 0
+    }
 }
 
 #[inline(always)]

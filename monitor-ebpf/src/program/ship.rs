@@ -7,9 +7,9 @@ use aya_ebpf::helpers::bpf_ktime_get_ns;
 use kafkatap_ebpf::{CHUNK_LEN, Connection, Counter, Extent, SpanFlags, SpanHeader, widen};
 use zerocopy::{Immutable, IntoBytes, transmute};
 
+use crate::Skb;
 use crate::maps::{self, OUTBOX, SPANS};
 use crate::packet::{self, Packet};
-use crate::Skb;
 
 /// Enough for the 512 KiB of BIG TCP.
 const MAX_CHUNKS: usize = 33;
@@ -83,7 +83,13 @@ pub fn mark(skb: Skb, offset: u64, flags: SpanFlags) {
 #[inline(always)]
 pub fn extent(skb: Skb, extent: Extent) -> bool {
     let flags: u16 = transmute!(extent.flags);
-    ship_span(skb, extent.omitted_from, extent.start, extent.len, flags.into()) != 0
+    ship_span(
+        skb,
+        extent.omitted_from,
+        extent.start,
+        extent.len,
+        flags.into(),
+    ) != 0
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::programs::SkBuffContext;
 use aya_log_ebpf::{debug, warn};
-use kafkatap_ebpf::{Connection, Counter, Flow, SpanFlags, tcp};
+use kafkatap_ebpf::{Connection, Counter, Flow, tcp};
 use zerocopy::FromZeros;
 
 use crate::maps::{self, CONNECTIONS, FRINGE, NEWCOMER};
@@ -59,7 +59,9 @@ pub fn retire(connection: &Connection, flow: &Flow) {
 fn find<'a>(flow: &Flow) -> Option<&'a mut Connection> {
     // SAFETY: the table is preallocated, so the memory stays valid whatever other CPUs do. They
     // may write to it, but it holds only integers, and `follow` locks what must be consistent.
-    CONNECTIONS.get_ptr_mut(flow).map(|found| unsafe { &mut *found })
+    CONNECTIONS
+        .get_ptr_mut(flow)
+        .map(|found| unsafe { &mut *found })
 }
 
 #[inline(always)]
@@ -75,7 +77,8 @@ fn open<'a>(context: &SkBuffContext, packet: &Packet) -> Option<&'a mut Connecti
     let mut from_handshake = false;
     // SAFETY: as in `find`; the value is copied at once.
     if let Some(fringe) = unsafe { FRINGE.get(&packet.flow) }.copied() {
-        let next = fringe.next[packet.sides().0];
+        let [client, broker] = fringe.next;
+        let next = if packet.from_broker { broker } else { client };
         if fringe.closed != 0 {
             if next.wrapping_sub(packet.seq).wrapping_sub(1) < MAX_WINDOW {
                 return None;

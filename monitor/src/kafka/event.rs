@@ -1,24 +1,69 @@
 //! What the Kafka stage tells the later ones.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::protocol::{ApiKey, Body};
-use crate::stream::Nanos;
+use super::protocol::{ApiKey, Body, ErrorCode};
+use super::{Connection, Login, Protocol, Text, TlsHandshake};
+use crate::capture::Status;
+use crate::stream::{Clock, Loss, Nanos};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Direction {
-    /// The broker is this host or one of its containers, or the source is a file.
-    In,
-    Out,
+pub trait Observer {
+    fn on_event(&mut self, event: Event<'_>);
 }
 
-/// The two ends of a connection, as they are before source NAT and after destination NAT.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Endpoints {
-    pub client: SocketAddr,
-    pub broker: SocketAddr,
-    pub direction: Direction,
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    /// Comes before any other event, and a few times a second after that.
+    Tick { now: Nanos, clock: Clock },
+    Loss(Loss, u64),
+    /// Only in live capture.
+    Status(&'a Status),
+    On(&'a Connection, Nanos, Activity<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Activity<'a> {
+    Request(&'a Request<'a>),
+    /// A guess on a stream joined midway. It must reach no metric and no finding.
+    UnconfirmedRequest(&'a Request<'a>),
+    /// Requests that the filter counted and did not ship.
+    Folded {
+        key: ApiKey,
+        version: i16,
+        requests: u64,
+        bytes: u64,
+    },
+    Response(&'a Response<'a>),
+    Unanswered {
+        header: Header<'a>,
+        size: u32,
+        silence: Silence,
+    },
+
+    /// The request in hand is the first to show the connection's `identity`.
+    Identified,
+    Topic(ApiKey, &'a Text),
+    /// The request in hand may have had more topics than were reported.
+    TopicsIncomplete(ApiKey),
+    Group(ApiKey, &'a Text),
+
+    Error(ApiKey, ErrorCode),
+    Throttle(Duration),
+    TopicNamed([u8; 16], &'a Text),
+    /// A whole ApiVersions response.
+    Advertised(&'a [ApiRange]),
+
+    Login(&'a Login),
+    Tls(&'a TlsHandshake),
+    Foreign(Foreign),
+
+    /// The connection's protocol is settled. Every connection gets this before `Bytes` and
+    /// `Closed`, and again, with the `previous` one, if that turns out wrong.
+    Classified { previous: Option<Protocol> },
+    Bytes(u64),
+    /// A stream is followed from a point after its start.
+    Resynchronised,
+    Closed,
 }
 
 /// A request's header.
@@ -49,4 +94,28 @@ pub struct Response<'a> {
     /// From the first byte of the request to the first byte of the response.
     pub latency: Duration,
     pub body: Body<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Silence {
+    BrokerClosed,
+    Timeout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ApiRange {
+    pub key: ApiKey,
+    pub min: i16,
+    pub max: i16,
+}
+
+/// Bytes that are not Kafka, each with the size that a Kafka broker or client reads in them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Foreign {
+    TlsHello(i32),
+    /// The broker answered in TLS a client that does not speak it.
+    TlsAnswer(i32),
+    Http(i32),
+    Oversized(i32),
 }

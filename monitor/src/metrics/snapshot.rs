@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use prometheus::{TextEncoder, proto};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Counter,
@@ -43,4 +45,71 @@ pub struct Family {
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub families: Vec<Family>,
+}
+
+impl Snapshot {
+    /// In Prometheus's text format.
+    pub fn to_text(&self) -> String {
+        let mut text = String::new();
+        for family in self.families.iter().filter(|it| !it.series.is_empty()) {
+            let encoded = TextEncoder::new().encode_utf8(&[family.to_proto()], &mut text);
+            encoded.expect("the family has a name and series");
+        }
+        text
+    }
+}
+
+impl Family {
+    fn to_proto(&self) -> proto::MetricFamily {
+        let mut family = proto::MetricFamily::default();
+        family.set_name(format!("kafkatap_{}", self.name));
+        family.set_help(self.help.to_owned());
+        family.set_field_type(match self.kind {
+            Kind::Counter => proto::MetricType::COUNTER,
+            Kind::Gauge => proto::MetricType::GAUGE,
+            Kind::Histogram => proto::MetricType::HISTOGRAM,
+        });
+        let mut series: Vec<&Series> = self.series.iter().collect();
+        series.sort_unstable_by_key(|series| &series.label_values);
+        family.set_metric(series.iter().map(|it| self.metric(it)).collect());
+        family
+    }
+
+    fn metric(&self, series: &Series) -> proto::Metric {
+        let mut metric = proto::Metric::default();
+        let labels = self.labels.iter().zip(&series.label_values);
+        let labels = labels.map(|(name, value)| {
+            let mut label = proto::LabelPair::default();
+            label.set_name((*name).to_owned());
+            label.set_value(value.to_string());
+            label
+        });
+        metric.set_label(labels.collect());
+        match (&series.value, self.kind) {
+            (&Value::Number(value), Kind::Counter) => {
+                let mut counter = proto::Counter::default();
+                counter.set_value(value);
+                metric.set_counter(counter);
+            }
+            (&Value::Number(value), _) => {
+                let mut gauge = proto::Gauge::default();
+                gauge.set_value(value);
+                metric.set_gauge(gauge);
+            }
+            (Value::Histogram { buckets, sum, count }, _) => {
+                let buckets = buckets.iter().map(|&(bound, count)| {
+                    let mut bucket = proto::Bucket::default();
+                    bucket.set_upper_bound(bound);
+                    bucket.set_cumulative_count(count);
+                    bucket
+                });
+                let mut histogram = proto::Histogram::default();
+                histogram.set_bucket(buckets.collect());
+                histogram.set_sample_sum(*sum);
+                histogram.set_sample_count(*count);
+                metric.set_histogram(histogram);
+            }
+        }
+        metric
+    }
 }

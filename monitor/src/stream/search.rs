@@ -1,0 +1,236 @@
+//! Looks for frames in a stream whose start, or a part of it, was missed.
+//!
+//! Each segment that starts with a plausible header begins a chain of guessed frames. Records can
+//! hold such frames too, so a chain counts for nothing until the conversation confirms it.
+
+use std::time::Duration;
+
+use kafkatap_ebpf::{HEAD_LEN, Head, RESPONSE_HEAD_LEN, SpanFlags};
+
+use super::framer::Framer;
+use super::{Frame, Lease, Limits, Nanos, Sender, Sink, Span};
+
+const MAX_CHAINS: usize = 8;
+const MAX_GUESSES: usize = 16_384;
+/// Chained requests that must each start a segment, where no answer can confirm them.
+const UNANSWERED_PROOF: usize = 3;
+/// After this long a guess is shown as unconfirmed. A later answer still confirms it.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Guess {
+    time: Nanos,
+    offset: u64,
+    bytes: Box<[u8]>,
+    starts_segment: bool,
+    ends_segment: bool,
+    shown: bool,
+}
+
+impl Guess {
+    pub fn frame(&self) -> Frame<'_> {
+        Frame {
+            time: self.time,
+            offset: self.offset,
+            bytes: &self.bytes,
+            starts_segment: self.starts_segment,
+        }
+    }
+
+    fn end(&self) -> u64 {
+        self.offset + Head::of(&self.bytes).frame_len()
+    }
+
+    fn is_worth_showing(&self) -> bool {
+        self.starts_segment && self.ends_segment && !self.shown
+    }
+
+    fn show(&mut self, sink: &mut impl Sink) {
+        if self.is_worth_showing() {
+            self.shown = true;
+            sink.unconfirmed(self.frame());
+        }
+    }
+}
+
+pub struct Chain {
+    pub framer: Framer,
+    pub guesses: Vec<Guess>,
+    lease: Lease,
+}
+
+impl Chain {
+    /// Returns false if the span shows that the chain is wrong, or there is no room for more.
+    fn feed(&mut self, span: Span<'_>, limits: &Limits) -> bool {
+        let mut sound = true;
+        let fed = self.framer.feed(span, limits, &mut |frame| {
+            sound = sound && keep(span.sender(), frame, &mut self.guesses, &mut self.lease);
+        });
+        if span.sender() == Sender::Client
+            && span.has(SpanFlags::SEGMENT_END)
+            && let Some(last) = self.guesses.last_mut()
+            && last.end() == span.end()
+        {
+            last.ends_segment = true;
+        }
+        sound && fed.is_ok()
+    }
+
+    /// The index of the guess that `response` answers.
+    fn find_answered(&mut self, response: &Head) -> Option<usize> {
+        self.framer.cut_if_answered(response, &mut |frame| {
+            keep(Sender::Client, frame, &mut self.guesses, &mut self.lease);
+        });
+        let mut guesses = self.guesses.iter();
+        guesses.position(|guess| guess.frame().is_answered_by(response))
+    }
+
+    fn passes(&self, offset: u64) -> bool {
+        let begun = self.framer.unfinished().map(|frame| frame.offset);
+        self.framer.is_at_frame(offset)
+            || begun == Some(offset)
+            || (self.guesses.binary_search_by_key(&offset, |guess| guess.offset)).is_ok()
+    }
+
+    fn show(&mut self, sink: &mut impl Sink) {
+        self.guesses.iter_mut().for_each(|guess| guess.show(sink));
+    }
+
+    pub fn forget_guesses(&mut self) {
+        self.guesses.clear();
+        self.lease.resize(0);
+    }
+}
+
+/// Adds a frame to a chain's guesses, unless it is malformed or there is no room.
+fn keep(sender: Sender, frame: Frame<'_>, guesses: &mut Vec<Guess>, lease: &mut Lease) -> bool {
+    let head = frame.head();
+    let well_formed = match sender {
+        Sender::Client => head.request_header_len().is_some() && !head.is_gssapi_token(),
+        Sender::Broker => frame.bytes.len() >= RESPONSE_HEAD_LEN,
+    };
+    let kept = well_formed
+        && guesses.len() < MAX_GUESSES
+        && lease.grow(frame.bytes.len() + 2 * size_of::<Guess>());
+    if kept {
+        guesses.push(Guess {
+            time: frame.time,
+            offset: frame.offset,
+            bytes: frame.bytes.into(),
+            starts_segment: frame.starts_segment,
+            ends_segment: false,
+            shown: false,
+        });
+    }
+    kept
+}
+
+pub struct Search {
+    /// Frames below this offset have been counted.
+    floor: u64,
+    pub chains: Vec<Chain>,
+}
+
+impl Search {
+    pub fn new(floor: u64) -> Self {
+        Self {
+            floor,
+            chains: Vec::new(),
+        }
+    }
+
+    pub fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    pub fn feed(&mut self, span: Span<'_>, limits: &Limits, sink: &mut impl Sink) {
+        let offset = span.header.offset;
+        if !span.bytes.is_empty()
+            && offset >= self.floor
+            && span.has(SpanFlags::SEGMENT_START)
+            && could_start(span, limits)
+            && !self.chains.iter().any(|chain| chain.passes(offset))
+        {
+            // A body full of false headers then churns the last place only.
+            if self.chains.len() == MAX_CHAINS {
+                self.chains.pop().iter_mut().for_each(|last| last.show(sink));
+            }
+            self.chains.push(Chain {
+                framer: Framer::new(span.sender(), offset),
+                guesses: Vec::new(),
+                lease: limits.budget.lease(),
+            });
+        }
+        self.chains.retain_mut(|chain| {
+            let alive = chain.feed(span, limits);
+            if !alive {
+                chain.show(sink);
+            }
+            alive
+        });
+    }
+
+    /// Takes the chain that has the request which `response` answers, less the guesses before
+    /// that request: their answers would have come first.
+    pub fn take_answered(&mut self, response: &Head, sink: &impl Sink) -> Option<Chain> {
+        let (index, answered) = (self.chains.iter_mut().enumerate())
+            .find_map(|(index, chain)| Some((index, chain.find_answered(response)?)))?;
+        let mut chain = self.chains.swap_remove(index);
+        let unanswerable = |guess: &Guess| sink.expects_no_answer(guess.frame());
+        let first = proof_start(&chain.guesses[..=answered], unanswerable, true);
+        chain.guesses.drain(..first.unwrap_or(answered));
+        Some(chain)
+    }
+
+    /// Takes a chain that ends in enough requests which expect no answer.
+    pub fn take_unanswerable(&mut self, sink: &impl Sink) -> Option<Chain> {
+        let unanswerable = |guess: &Guess| sink.expects_no_answer(guess.frame());
+        let (index, first) = self.chains.iter().enumerate().find_map(|(index, chain)| {
+            Some((index, proof_start(&chain.guesses, unanswerable, false)?))
+        })?;
+        let mut chain = self.chains.swap_remove(index);
+        chain.guesses.drain(..first);
+        Some(chain)
+    }
+
+    /// Shows the guesses that have waited too long, or all if `now` is `None`.
+    pub fn show_unconfirmed(&mut self, now: Option<Nanos>, sink: &mut impl Sink) {
+        let guesses = self.chains.iter_mut().flat_map(|chain| &mut chain.guesses);
+        guesses
+            .filter(|guess| now.is_none_or(|now| now.since(guess.time) >= PATIENCE))
+            .for_each(|guess| guess.show(sink));
+    }
+
+    pub fn has_guesses_to_show(&self) -> bool {
+        let mut guesses = self.chains.iter().flat_map(|chain| &chain.guesses);
+        guesses.any(Guess::is_worth_showing)
+    }
+}
+
+/// Where the run of unanswerable requests from one client that ends `guesses` begins, if enough of
+/// them start a segment. With `last_is_proven`, the last guess may be any request, and suffices.
+fn proof_start(
+    guesses: &[Guess],
+    unanswerable: impl Fn(&Guess) -> bool,
+    last_is_proven: bool,
+) -> Option<usize> {
+    fn client_id(guess: &Guess) -> Option<&[u8]> {
+        let header_len = Head::of(&guess.bytes).request_header_len()?;
+        guess.bytes.get(HEAD_LEN..header_len as usize)
+    }
+    let client = client_id(guesses.last()?);
+    let unproven = &guesses[..guesses.len() - usize::from(last_is_proven)];
+    let breaks_run = |guess: &Guess| client_id(guess) != client || !unanswerable(guess);
+    let run = unproven.iter().rposition(breaks_run).map_or(0, |at| at + 1);
+    let mut starts = (run..guesses.len()).filter(|&at| guesses[at].starts_segment);
+    let first = starts.next()?;
+    (last_is_proven || starts.count() + 1 >= UNANSWERED_PROOF).then_some(first)
+}
+
+fn could_start(span: Span<'_>, limits: &Limits) -> bool {
+    let head = Head::of(span.bytes);
+    match span.sender() {
+        Sender::Client => head.could_start_request(span.bytes.len(), limits.max_request_bytes),
+        // Any correlation id will do here; the conversation checks it.
+        Sender::Broker => head.could_start_response(span.bytes.len().min(4), 0),
+    }
+}
