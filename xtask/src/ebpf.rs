@@ -43,7 +43,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     let object = workspace().join("monitor/bpf/filter.o");
     if arguments.check {
-        execute(tools.cargo("clippy", &target).args(["--", "-D", "warnings"]))?;
+        execute(
+            tools
+                .cargo("clippy", &target)
+                .args(["--", "-D", "warnings"]),
+        )?;
         ensure!(
             fs::read(&stripped)? == fs::read(&object)?,
             "monitor/bpf/filter.o differs from a fresh build; run `cargo xtask build-ebpf`"
@@ -135,7 +139,11 @@ fn crates_folder() -> Result<PathBuf> {
     let packages = metadata["packages"].as_array().into_iter().flatten();
     packages
         .filter(|package| package["name"] == "aya-ebpf")
-        .find_map(|package| Path::new(package["manifest_path"].as_str()?).ancestors().nth(2))
+        .find_map(|package| {
+            Path::new(package["manifest_path"].as_str()?)
+                .ancestors()
+                .nth(2)
+        })
         .map(Path::to_owned)
         .context("cargo does not list aya-ebpf")
 }
@@ -155,7 +163,11 @@ fn install_library() -> Result<PathBuf> {
     let folder = cached(&format!("rust-src-{RUST}"), |folder| {
         let mut create = Command::new("micromamba");
         create.args(["create", "-y", "-c", "conda-forge", "--no-deps", "-p"]);
-        execute(create.arg(folder.join("env")).arg(format!("rust-src={RUST}")))
+        execute(
+            create
+                .arg(folder.join("env"))
+                .arg(format!("rust-src={RUST}")),
+        )
     })?;
     Ok(folder.join("env").join(LIBRARY))
 }

@@ -4,8 +4,8 @@ mod bench;
 mod demo;
 mod dist;
 mod docs;
-mod fuzz;
 mod ebpf;
+mod fuzz;
 mod test;
 
 use std::env;

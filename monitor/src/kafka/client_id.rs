@@ -30,12 +30,11 @@ struct Forms {
 
 impl ClientId {
     pub fn new(exact: Text) -> Self {
-        let replace = |text: &Text, pattern: &Regex, with: &str| match pattern
-            .replace_all(text, with)
-        {
-            Cow::Borrowed(_) => text.clone(),
-            Cow::Owned(replaced) => Text::new(&replaced),
-        };
+        let replace =
+            |text: &Text, pattern: &Regex, with: &str| match pattern.replace_all(text, with) {
+                Cow::Borrowed(_) => text.clone(),
+                Cow::Owned(replaced) => Text::new(&replaced),
+            };
         let folded = replace(&replace(&exact, &UUID, "*"), &JAVA_DEFAULT, "$1-*");
         let family = replace(&folded, &DIGITS, "*");
         Self(Arc::new(Forms {
@@ -70,9 +69,17 @@ mod tests {
             ("producer-7", "producer-*", "producer-*"),
             ("adminclient-2", "adminclient-*", "adminclient-*"),
             ("consumer-1", "consumer-*", "consumer-*"),
-            ("consumer-shop-2-3", "consumer-shop-2-*", "consumer-shop-*-*"),
+            (
+                "consumer-shop-2-3",
+                "consumer-shop-2-*",
+                "consumer-shop-*-*",
+            ),
             ("a-123e4567-E89B-12d3-a456-426614174000-b", "a-*-b", "a-*-b"),
-            ("billing-producer-7", "billing-producer-7", "billing-producer-*"),
+            (
+                "billing-producer-7",
+                "billing-producer-7",
+                "billing-producer-*",
+            ),
             ("", "", ""),
         ] {
             let id = ClientId::new(Text::new(exact));

@@ -14,7 +14,10 @@ pub trait Observer {
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
     /// Comes before any other event, and a few times a second after that.
-    Tick { now: Nanos, clock: Clock },
+    Tick {
+        now: Nanos,
+        clock: Clock,
+    },
     Loss(Loss, u64),
     /// Only in live capture.
     Status(&'a Status),
@@ -59,7 +62,9 @@ pub enum Activity<'a> {
 
     /// The connection's protocol is settled. Every connection gets this before `Bytes` and
     /// `Closed`, and again, with the `previous` one, if that turns out wrong.
-    Classified { previous: Option<Protocol> },
+    Classified {
+        previous: Option<Protocol>,
+    },
     Bytes(u64),
     /// A stream is followed from a point after its start.
     Resynchronised,

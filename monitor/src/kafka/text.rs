@@ -41,7 +41,10 @@ impl Text {
 
 /// Valid UTF-8 of bounded length. Control characters stay: each output escapes them in its way.
 pub fn readable(bytes: &[u8]) -> Cow<'_, str> {
-    if let (..=MAX_LEN, Ok(text)) = (bytes.len(), str::from_utf8(&bytes[..bytes.len().min(MAX_LEN)])) {
+    if let (..=MAX_LEN, Ok(text)) = (
+        bytes.len(),
+        str::from_utf8(&bytes[..bytes.len().min(MAX_LEN)]),
+    ) {
         return text.into();
     }
     let mut text = String::from_utf8_lossy(&bytes[..bytes.len().min(2 * MAX_LEN)]).into_owned();

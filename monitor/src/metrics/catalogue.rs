@@ -36,7 +36,16 @@ pub const BUCKETS: [u64; 18] = [
 /// have few values, and never do.
 pub const OVERFLOW_ORDER: [&[&str]; 3] = [
     &["client_id", "principal", "server_name", "topic_id"],
-    &["api_key", "api_version", "topic", "group", "error", "mechanism", "software_name", "software_version"],
+    &[
+        "api_key",
+        "api_version",
+        "topic",
+        "group",
+        "error",
+        "mechanism",
+        "software_name",
+        "software_version",
+    ],
     &["client_address", "broker"],
 ];
 
@@ -133,16 +142,22 @@ impl TableId {
             Self::Logins => layout!(10_000, [client_id, mechanism, handshake],
                 client_logins_total: Counter(0), "Successful SASL logins, by the version of their handshake.";
             ),
-            Self::Unexpected => layout!(5_000, [api_key, api, api_version, client_id, client_address, reason],
-                unexpected_requests_total: Counter(0), "Requests that the broker does not support, or that the policy denies.";
-                unexpected_request_last_seen_timestamp_seconds: LastSeen, "When an unexpected request was last seen.";
-            ),
-            Self::Unanswered => layout!(5_000, [api_key, api, api_version, client_id, client_address, reason],
-                unanswered_requests_total: Counter(0), "Requests that got no answer while they were the oldest of their connection.";
-            ),
-            Self::Blockers => layout!(10_000, [api_key, api, api_version, client_id, client_address, target_release, reason],
-                upgrade_blockers_total: Counter(0), "Requests and logins that the target release would refuse.";
-            ),
+            Self::Unexpected => {
+                layout!(5_000, [api_key, api, api_version, client_id, client_address, reason],
+                    unexpected_requests_total: Counter(0), "Requests that the broker does not support, or that the policy denies.";
+                    unexpected_request_last_seen_timestamp_seconds: LastSeen, "When an unexpected request was last seen.";
+                )
+            }
+            Self::Unanswered => {
+                layout!(5_000, [api_key, api, api_version, client_id, client_address, reason],
+                    unanswered_requests_total: Counter(0), "Requests that got no answer while they were the oldest of their connection.";
+                )
+            }
+            Self::Blockers => {
+                layout!(10_000, [api_key, api, api_version, client_id, client_address, target_release, reason],
+                    upgrade_blockers_total: Counter(0), "Requests and logins that the target release would refuse.";
+                )
+            }
             Self::Findings => layout!(5_000, [finding, client_id, client_address],
                 findings_total: Counter(0), "Findings, repeats included.";
                 finding_last_seen_timestamp_seconds: LastSeen, "When a finding last occurred.";

@@ -123,7 +123,9 @@ impl Health {
                 Gauge,
                 Some("table"),
                 "How much of a bounded table is in use.",
-                usage().map(|&(name, used, _)| (name, used as f64)).collect(),
+                usage()
+                    .map(|&(name, used, _)| (name, used as f64))
+                    .collect(),
             ),
             family(
                 "table_capacity",

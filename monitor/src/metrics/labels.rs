@@ -54,7 +54,8 @@ impl Senders {
         let is_latest = self.latest.as_ref().is_some_and(|latest| {
             let (broker, direction, address, latest_id) = &latest.source;
             latest_id == id
-                && (*broker, *direction, *address) == (ends.broker, ends.direction, ends.client.ip())
+                && (*broker, *direction, *address)
+                    == (ends.broker, ends.direction, ends.client.ip())
         });
         if !is_latest {
             self.latest = None;
@@ -172,7 +173,9 @@ impl Vocabulary {
 
     pub fn release(&mut self, release: Release) -> Text {
         let entry = self.releases.entry(release);
-        entry.or_insert_with(|| Text::new(&release.to_string())).clone()
+        entry
+            .or_insert_with(|| Text::new(&release.to_string()))
+            .clone()
     }
 
     pub fn topic_id(&mut self, id: [u8; 16]) -> &Text {

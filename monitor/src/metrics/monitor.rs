@@ -77,7 +77,9 @@ impl Monitor {
             let metrics = table.layout.metrics.iter();
             metrics.map(|metric| table.family(metric, self.clock))
         });
-        let health = self.health.families(&self.tables, self.clock.wall(self.now));
+        let health = self
+            .health
+            .families(&self.tables, self.clock.wall(self.now));
         Snapshot {
             families: traffic.chain(health).collect(),
         }
@@ -117,17 +119,18 @@ impl Monitor {
             hide_principals: self.policy.settings().hide_principals,
         };
         recorder.count(connection, activity);
-        self.policy.judge(connection, time, activity, &mut |judgement| {
-            recorder.count_judgement(judgement);
-            if let Judgement::Finding {
-                cause,
-                asked,
-                count,
-            } = judgement
-            {
-                self.digest.add(connection, time, cause, asked, count);
-            }
-        });
+        self.policy
+            .judge(connection, time, activity, &mut |judgement| {
+                recorder.count_judgement(judgement);
+                if let Judgement::Finding {
+                    cause,
+                    asked,
+                    count,
+                } = judgement
+                {
+                    self.digest.add(connection, time, cause, asked, count);
+                }
+            });
     }
 
     fn tick(&mut self, now: Nanos, clock: Clock) {

@@ -76,11 +76,16 @@ impl Recorder<'_> {
             Activity::Throttle(pause) => {
                 rows.get(T::Throttling, [client]).sums[0] += pause.as_secs_f64();
             }
-            Activity::TopicNamed(id, name) => rows.add(T::TopicNames, [words.topic_id(id), name], 0),
+            Activity::TopicNamed(id, name) => {
+                rows.add(T::TopicNames, [words.topic_id(id), name], 0)
+            }
             Activity::Login(login) => self.login(login),
             Activity::Tls(handshake) => {
                 let result = words.word(outcome(handshake.result == TlsResult::Success));
-                let name = handshake.server_name.clone().unwrap_or_else(|| words.word(""));
+                let name = handshake
+                    .server_name
+                    .clone()
+                    .unwrap_or_else(|| words.word(""));
                 rows.add(T::Tls, [&words.word(handshake.version), &name, &result], 1);
             }
             Activity::Classified { previous } => {
@@ -113,9 +118,16 @@ impl Recorder<'_> {
                 count,
             } => {
                 let finding = self.vocabulary.word(cause.kind());
-                self.rows.add(T::Findings, [&finding, client, address], count);
+                self.rows
+                    .add(T::Findings, [&finding, client, address], count);
                 if let (FindingKind::UnexpectedRequest, Some(asked)) = (cause.kind(), asked) {
-                    self.by_sender(T::Unexpected, asked.key, asked.version, cause.reason(), count);
+                    self.by_sender(
+                        T::Unexpected,
+                        asked.key,
+                        asked.version,
+                        cause.reason(),
+                        count,
+                    );
                 }
             }
             Judgement::Blocker {
@@ -157,7 +169,14 @@ impl Recorder<'_> {
         let (words, who) = (&mut *self.vocabulary, self.rows.who);
         let reason = words.word(reason);
         let (api, key, version) = (words.api(key), words.number(key.0), words.number(version));
-        let labels = [&*key, api, &version, &who.client_id, &who.client_address, &reason];
+        let labels = [
+            &*key,
+            api,
+            &version,
+            &who.client_id,
+            &who.client_address,
+            &reason,
+        ];
         self.rows.add(table, labels, count);
     }
 
@@ -170,10 +189,18 @@ impl Recorder<'_> {
             Some(name) => name.clone(),
         };
         let result = words.word(outcome(succeeded));
-        rows.add(T::Authentications, [&login.mechanism, &principal, &result], 1);
+        rows.add(
+            T::Authentications,
+            [&login.mechanism, &principal, &result],
+            1,
+        );
         if succeeded {
             let handshake = words.word(login.handshake);
-            rows.add(T::Logins, [&rows.who.client_id, &login.mechanism, &handshake], 1);
+            rows.add(
+                T::Logins,
+                [&rows.who.client_id, &login.mechanism, &handshake],
+                1,
+            );
         }
     }
 

@@ -96,7 +96,14 @@ impl Family {
                 gauge.set_value(value);
                 metric.set_gauge(gauge);
             }
-            (Value::Histogram { buckets, sum, count }, _) => {
+            (
+                Value::Histogram {
+                    buckets,
+                    sum,
+                    count,
+                },
+                _,
+            ) => {
                 let buckets = buckets.iter().map(|&(bound, count)| {
                     let mut bucket = proto::Bucket::default();
                     bucket.set_upper_bound(bound);

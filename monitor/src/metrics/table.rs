@@ -43,10 +43,13 @@ impl Row {
             Reading::LastSeen => unix_seconds(clock.wall(self.last_seen)),
             Reading::Histogram => {
                 let counts = self.buckets.as_deref().copied().unwrap_or_default();
-                let buckets = BUCKETS.iter().zip(counts).scan(0, |total, (&micros, count)| {
-                    *total += count;
-                    Some((micros as f64 / 1e6, *total))
-                });
+                let buckets = BUCKETS
+                    .iter()
+                    .zip(counts)
+                    .scan(0, |total, (&micros, count)| {
+                        *total += count;
+                        Some((micros as f64 / 1e6, *total))
+                    });
                 return Value::Histogram {
                     buckets: buckets.collect(),
                     sum: self.sums[0],
@@ -79,7 +82,11 @@ pub struct Table {
 
 impl Table {
     pub fn new(layout: &'static Layout, cap: usize) -> Self {
-        let level = |name| OVERFLOW_ORDER.iter().position(|names| names.contains(&name));
+        let level = |name| {
+            OVERFLOW_ORDER
+                .iter()
+                .position(|names| names.contains(&name))
+        };
         Self {
             layout,
             cap,
@@ -114,7 +121,8 @@ impl Table {
 
     pub fn expire(&mut self, now: Nanos, idle: Duration) {
         let is_gauge = self.layout.metrics[0].reading == Reading::Gauge;
-        let is_live = |row: &Row| now.since(row.last_seen) < idle || (is_gauge && row.sums[0] > 0.0);
+        let is_live =
+            |row: &Row| now.since(row.last_seen) < idle || (is_gauge && row.sums[0] > 0.0);
         let expired: Vec<Row> = self.rows.extract_if(|row| !is_live(row)).collect();
         for row in expired {
             self.rows_by_level[usize::from(row.level)] -= 1;
@@ -157,13 +165,13 @@ impl Table {
         let sender = self.sender(labels.iter().copied());
         let mut level = 0;
         loop {
-            let coarse = self.coarsen(labels.iter().copied(), level);
-            if let Some(index) = self.find(coarse.clone()) {
+            let coarse = || self.coarsen(labels.iter().copied(), level);
+            if let Some(index) = self.find(coarse()) {
                 self.overflows += 1;
                 return index;
             }
             if self.has_room(level, sender) {
-                let labels = coarse.cloned().collect();
+                let labels = coarse().cloned().collect();
                 return self.insert(labels, level as u8, sender);
             }
             level += 1;

@@ -188,7 +188,8 @@ impl Live {
 
     fn report_kernel_losses(&mut self, now: Nanos, out: &mut impl Observer) {
         for ((counter, loss), reported) in KERNEL_LOSSES.into_iter().zip(&mut self.losses) {
-            let Some(total) = (self.filter.tables.counter(counter)).filter(|it| it > reported) else {
+            let Some(total) = (self.filter.tables.counter(counter)).filter(|it| it > reported)
+            else {
                 continue;
             };
             out.on_event(Event::Loss(loss, total - *reported));
@@ -253,14 +254,19 @@ impl Live {
                 Some((_, was)) if *was == attached => {}
                 Some((_, was)) => {
                     *was = attached;
-                    log::warn!("interface {name} is {}", if attached { "back" } else { "gone" });
+                    log::warn!(
+                        "interface {name} is {}",
+                        if attached { "back" } else { "gone" }
+                    );
                 }
             }
         }
         let named = |name, (used, capacity)| (name, used, capacity);
         status.tables.clear();
         status.tables.extend(self.sessions.usage());
-        status.tables.push(named("folds", self.filter.folds.usage()));
+        status
+            .tables
+            .push(named("folds", self.filter.folds.usage()));
         status.tables.push(named("meters", self.meters.usage()));
         out.on_event(Event::Status(status));
     }

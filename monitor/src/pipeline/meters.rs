@@ -39,7 +39,10 @@ impl Meters {
 
     pub fn report(&mut self, tables: &Tables, now: Nanos, out: &mut impl Observer) {
         for (meter, index) in self.0.iter_mut().zip(0..) {
-            if let Some(total) = tables.metered_bytes(index).filter(|&it| it > meter.reported) {
+            if let Some(total) = tables
+                .metered_bytes(index)
+                .filter(|&it| it > meter.reported)
+            {
                 let bytes = Activity::Bytes(total - meter.reported);
                 out.on_event(Event::On(&meter.example, now, bytes));
                 meter.reported = total;

@@ -50,7 +50,9 @@ impl Broker {
     pub fn note_answer(&mut self, key: ApiKey, version: i16) {
         if self.answered.len() < MAX_ANSWERED && self.answered.insert((key, version)) {
             // Kafka 0.9 does not check versions, and can answer one that is a little too new.
-            let is_new = KAFKA_0_9.versions(key).is_none_or(|old| version > old.end() + 2);
+            let is_new = KAFKA_0_9
+                .versions(key)
+                .is_none_or(|old| version > old.end() + 2);
             self.is_modern |= is_new;
         }
         if matches!(self.security, Security::Unknown | Security::Tls) {
@@ -107,7 +109,9 @@ impl Broker {
     }
 
     fn range(&self, key: ApiKey) -> Option<&ApiRange> {
-        let found = self.advertised.binary_search_by_key(&key, |range| range.key);
+        let found = self
+            .advertised
+            .binary_search_by_key(&key, |range| range.key);
         self.advertised.get(found.ok()?)
     }
 }

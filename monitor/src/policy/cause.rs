@@ -122,7 +122,8 @@ impl<'a> Cause<'a> {
             || "a request".to_owned(),
             |Asked { key, version, .. }| format!("{} (key {}) v{version}", key.name(), key.0),
         );
-        let often = |Threshold { count, window }| format!("{count} times in {}", format_duration(window));
+        let often =
+            |Threshold { count, window }| format!("{count} times in {}", format_duration(window));
         let logged = |size| format!("the broker logs \"Invalid receive (size = {size} ...)\"");
         match self {
             Self::Unexpected(Unexpected::UnknownApi) => {
@@ -171,7 +172,9 @@ impl<'a> Cause<'a> {
             ),
             Self::UnsupportedMechanism(login) => {
                 let offered: Vec<&str> = match &login.result {
-                    LoginResult::UnsupportedMechanism(names) => names.iter().map(|n| &**n).collect(),
+                    LoginResult::UnsupportedMechanism(names) => {
+                        names.iter().map(|n| &**n).collect()
+                    }
                     _ => Vec::new(),
                 };
                 format!(

@@ -110,9 +110,9 @@ impl Digest {
                 entry.interval = (entry.interval * 2).min(LAST_INTERVAL);
             } else if entry.repeats.is_none() && waited >= QUIET {
                 for crowd in crowds_of(key) {
-                    self.crowds.entry(crowd).and_replace_entry_with(|_, size| {
-                        Some(size - 1).filter(|&left| left > 0)
-                    });
+                    self.crowds
+                        .entry(crowd)
+                        .and_replace_entry_with(|_, size| Some(size - 1).filter(|&left| left > 0));
                 }
                 return false;
             }
@@ -152,7 +152,12 @@ fn crowds_of(key: &Key) -> impl Iterator<Item = Key> {
 }
 
 /// A finding, but for its time and count.
-fn describe(connection: &Connection, cause: Cause<'_>, asked: Option<Asked>, hide: bool) -> Finding {
+fn describe(
+    connection: &Connection,
+    cause: Cause<'_>,
+    asked: Option<Asked>,
+    hide: bool,
+) -> Finding {
     let (endpoints, client_id) = (&connection.endpoints, connection.client_id.exact());
     let software = connection.software.as_ref();
     let login = cause.login().or(match &connection.identity {

@@ -8,8 +8,7 @@ use super::storms::Storms;
 use super::{Asked, Cause, FindingKind, Judgement, Settings, rules, upgrade};
 use crate::kafka::protocol::{ApiKey, Refusal, Release};
 use crate::kafka::{
-    Activity, Connection, Foreign, Identity, Login, LoginResult, Protocol, Silence, Text,
-    TlsResult,
+    Activity, Connection, Foreign, Identity, Login, LoginResult, Protocol, Silence, Text, TlsResult,
 };
 use crate::recent::Recent;
 use crate::stream::Nanos;
@@ -54,7 +53,12 @@ impl Policy {
         out: &mut impl FnMut(Judgement<'_>),
     ) {
         use Activity::{Bytes, Error, Group, Throttle, Topic, TopicNamed, UnconfirmedRequest};
-        if let Topic(..) | Group(..) | Error(..) | Throttle(_) | TopicNamed(..) | Bytes(_)
+        if let Topic(..)
+        | Group(..)
+        | Error(..)
+        | Throttle(_)
+        | TopicNamed(..)
+        | Bytes(_)
         | UnconfirmedRequest(_) = activity
         {
             return;
@@ -143,7 +147,9 @@ impl<F: FnMut(Judgement<'_>)> Case<'_, F> {
         let (key, version, settings) = (asked.key, asked.version, self.settings);
         let unexpected = self.broker.check(key, version, settings.broker_release);
         let denier = || rules::denier(settings, self.connection, key, version);
-        if let Some(cause) = (unexpected.map(Cause::Unexpected)).or_else(|| denier().map(Cause::Denied)) {
+        if let Some(cause) =
+            (unexpected.map(Cause::Unexpected)).or_else(|| denier().map(Cause::Denied))
+        {
             (self.out)(Judgement::Finding {
                 cause,
                 asked: Some(asked),
@@ -223,12 +229,16 @@ impl<F: FnMut(Judgement<'_>)> Case<'_, F> {
         }
         match login.result {
             LoginResult::Success => {
-                if let Some(reason) = upgrade::login_blocker(self.connection, login, self.target()) {
+                if let Some(reason) = upgrade::login_blocker(self.connection, login, self.target())
+                {
                     self.block(reason, Asked::of_kind(ApiKey::SASL_HANDSHAKE, -1), 1);
                 }
             }
             LoginResult::Failure => {
-                let (kind, limit) = (FindingKind::RepeatedLoginFailure, self.settings.login_failures);
+                let (kind, limit) = (
+                    FindingKind::RepeatedLoginFailure,
+                    self.settings.login_failures,
+                );
                 if self.storms.add(kind, limit, self.connection, self.time, 1) {
                     self.find(Cause::RepeatedLoginFailure(login, limit), None);
                 }
@@ -249,7 +259,8 @@ impl<F: FnMut(Judgement<'_>)> Case<'_, F> {
         let client = (endpoints.broker, endpoints.client.ip(), id);
         let last = self.habits.get_or_insert_with(client, Default::default);
         last[usize::from(with_sasl)] = Some(self.time);
-        if last[usize::from(!with_sasl)].is_some_and(|other| self.time.since(other) < MIXED_WINDOW) {
+        if last[usize::from(!with_sasl)].is_some_and(|other| self.time.since(other) < MIXED_WINDOW)
+        {
             self.find(Cause::MixedAuthentication, None);
         }
     }
@@ -274,10 +285,14 @@ impl<F: FnMut(Judgement<'_>)> Case<'_, F> {
     fn classified(&mut self, previous: Option<Protocol>) {
         let (kind, threshold) = (FindingKind::ConnectionStorm, self.settings.connection_storm);
         if !self.connection.from_start {
-            if self.connection.protocol == Protocol::Tls && self.broker.security == Security::Unknown {
+            if self.connection.protocol == Protocol::Tls
+                && self.broker.security == Security::Unknown
+            {
                 self.broker.security = Security::Tls;
             }
-        } else if previous.is_none() && (self.storms).add(kind, threshold, self.connection, self.time, 1) {
+        } else if previous.is_none()
+            && (self.storms).add(kind, threshold, self.connection, self.time, 1)
+        {
             self.find(Cause::Storm(kind, threshold), None);
         }
     }

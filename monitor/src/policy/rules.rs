@@ -39,7 +39,9 @@ fn matches_request(rule: &Rule, connection: &Connection, key: ApiKey, version: i
         && rule.versions.contains(&version)
         && any(&rule.ports, |&port| port == endpoints.broker.port())
         && any(&rule.networks, |net| net.contains(&endpoints.client.ip()))
-        && any(&rule.client_ids, |id| glob(id, connection.client_id.exact()))
+        && any(&rule.client_ids, |id| {
+            glob(id, connection.client_id.exact())
+        })
 }
 
 /// `None` if the wire has not shown what the rule asks about.
@@ -98,7 +100,12 @@ mod tests {
 
     #[test]
     fn patterns_match_whole_names() {
-        for (pattern, text) in [("ops-*", "ops-"), ("*-a?c", "x-ab-aéc"), ("*", ""), ("", "")] {
+        for (pattern, text) in [
+            ("ops-*", "ops-"),
+            ("*-a?c", "x-ab-aéc"),
+            ("*", ""),
+            ("", ""),
+        ] {
             assert!(glob(pattern, text), "{pattern} {text}");
         }
         for (pattern, text) in [("ops-*", "devops-1"), ("a?", "a"), ("*b", "ba"), ("", "a")] {

@@ -27,7 +27,9 @@ pub fn login_blocker(
 /// Confluent's bindings give their own name, and are numbered like the library that they wrap.
 pub fn is_librdkafka_before_2_11(name: &str, version: &str) -> bool {
     let wraps_it = name.contains("rdkafka") || name.starts_with("confluent-kafka-");
-    let library = version.rsplit_once("rdkafka-").map_or(version, |(_, it)| it);
+    let library = version
+        .rsplit_once("rdkafka-")
+        .map_or(version, |(_, it)| it);
     let mut numbers = library.trim_start_matches('v').split(['.', '-']);
     let mut number = || numbers.next()?.parse::<u32>().ok();
     wraps_it && number().zip(number()).is_some_and(|found| found < (2, 11))
@@ -40,7 +42,10 @@ mod tests {
     #[test]
     fn knows_librdkafka_behind_its_bindings() {
         assert!(is_librdkafka_before_2_11("librdkafka", "2.10.1"));
-        assert!(is_librdkafka_before_2_11("confluent-kafka-python", "3.0-rdkafka-1.9.2"));
+        assert!(is_librdkafka_before_2_11(
+            "confluent-kafka-python",
+            "3.0-rdkafka-1.9.2"
+        ));
         assert!(!is_librdkafka_before_2_11("librdkafka", "2.11.0"));
         assert!(!is_librdkafka_before_2_11("apache-kafka-java", "2.4.0"));
     }

@@ -187,7 +187,9 @@ impl Conversation {
                 return;
             };
             let Some(held) = backlog.take_within(given_up.max(stream.state.position())) else {
-                stream.backlog.take_if(|left| left.waiting_since().is_none());
+                stream
+                    .backlog
+                    .take_if(|left| left.waiting_since().is_none());
                 return;
             };
             self.deliver(held.span(), limits, sink);

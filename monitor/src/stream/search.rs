@@ -88,7 +88,10 @@ impl Chain {
         let begun = self.framer.unfinished().map(|frame| frame.offset);
         self.framer.is_at_frame(offset)
             || begun == Some(offset)
-            || (self.guesses.binary_search_by_key(&offset, |guess| guess.offset)).is_ok()
+            || (self
+                .guesses
+                .binary_search_by_key(&offset, |guess| guess.offset))
+            .is_ok()
     }
 
     fn show(&mut self, sink: &mut impl Sink) {
@@ -152,7 +155,10 @@ impl Search {
         {
             // A body full of false headers then churns the last place only.
             if self.chains.len() == MAX_CHAINS {
-                self.chains.pop().iter_mut().for_each(|last| last.show(sink));
+                self.chains
+                    .pop()
+                    .iter_mut()
+                    .for_each(|last| last.show(sink));
             }
             self.chains.push(Chain {
                 framer: Framer::new(span.sender(), offset),

@@ -23,8 +23,6 @@ use crate::policy::Finding;
 /// What the endpoint shows. It asks one question at a time, and may be kept waiting.
 pub trait Source: Send + Sync + 'static {
     fn snapshot(&self) -> Snapshot;
-    /// The snapshot in Prometheus's text format.
-    fn metrics_text(&self) -> String;
     /// Recent findings, oldest first.
     fn findings(&self) -> Vec<Finding>;
     /// Whether capture is attached.

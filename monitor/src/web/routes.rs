@@ -31,7 +31,7 @@ pub fn router(telemetry_path: &str, source: Arc<dyn Source>) -> Router {
 }
 
 async fn metrics(State(source): Shared) -> impl IntoResponse {
-    let mut text = source.metrics_text();
+    let mut text = source.snapshot().to_text();
     if let Err(error) = append_own_metrics(&mut text) {
         log::warn!("cannot export process metrics: {error}");
     }

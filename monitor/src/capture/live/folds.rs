@@ -56,7 +56,10 @@ impl Folds {
         if fold.requests <= reported.0 {
             return (0, 0);
         }
-        let growth = (fold.requests - reported.0, fold.bytes.saturating_sub(reported.1));
+        let growth = (
+            fold.requests - reported.0,
+            fold.bytes.saturating_sub(reported.1),
+        );
         *reported = (fold.requests, fold.bytes);
         growth
     }
@@ -106,12 +109,19 @@ impl Folds {
         // SAFETY: the pointers outlive the call. The kernel writes `count` keys and values at
         // most, of the sizes that aya has checked against the map, and any bytes are valid in them.
         let status = unsafe {
-            libc::syscall(libc::SYS_bpf, BPF_MAP_LOOKUP_BATCH, &raw mut batch, size_of::<Batch>())
+            libc::syscall(
+                libc::SYS_bpf,
+                BPF_MAP_LOOKUP_BATCH,
+                &raw mut batch,
+                size_of::<Batch>(),
+            )
         };
         *cursor = Some(next);
         match (status, io::Error::last_os_error()) {
             (0, _) => Ok((batch.count as usize, false)),
-            (_, end) if end.raw_os_error() == Some(libc::ENOENT) => Ok((batch.count as usize, true)),
+            (_, end) if end.raw_os_error() == Some(libc::ENOENT) => {
+                Ok((batch.count as usize, true))
+            }
             (_, error) => Err(error),
         }
     }

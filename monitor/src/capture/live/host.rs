@@ -93,7 +93,11 @@ pub(super) fn explain_refusal(error: anyhow::Error) -> anyhow::Error {
 pub fn drop_capabilities(keep: &[Capability], maps_work: impl FnOnce() -> bool) -> Result<()> {
     let drop_all = || -> Result<()> {
         let held = caps::read(None, CapSet::Permitted)?;
-        let mut kept: CapsHashSet = keep.iter().filter(|it| held.contains(it)).copied().collect();
+        let mut kept: CapsHashSet = keep
+            .iter()
+            .filter(|it| held.contains(it))
+            .copied()
+            .collect();
         caps::set(None, CapSet::Effective, &kept)?;
         if !maps_work() {
             let enough = [Capability::CAP_BPF, Capability::CAP_SYS_ADMIN];

@@ -45,13 +45,18 @@ impl Filter {
         let mut sockets = Sockets::open(&settings.interfaces)?;
         host::raise_memory_lock_limit();
 
-        let fold_capacity = settings.max_connections.saturating_mul(FOLDS_PER_CONNECTION);
+        let fold_capacity = settings
+            .max_connections
+            .saturating_mul(FOLDS_PER_CONNECTION);
         let mut object = load_maps(settings, fold_capacity).map_err(host::explain_refusal)?;
         let log = EbpfLogger::init(&mut object)?;
         let program = object.program_mut("kafkatap").context("no filter")?;
         let program: &mut SocketFilter = program.try_into()?;
         program.load().map_err(explain_rejection)?;
-        let verified = program.info().ok().and_then(|it| it.verified_instruction_count());
+        let verified = program
+            .info()
+            .ok()
+            .and_then(|it| it.verified_instruction_count());
         if let Some(instructions) = verified {
             log::debug!("the verifier checked {instructions} instructions");
         }

@@ -57,7 +57,11 @@ impl Sockets {
 }
 
 fn index(name: &str) -> nix::Result<u32> {
-    if name == ANY { Ok(0) } else { if_nametoindex(name) }
+    if name == ANY {
+        Ok(0)
+    } else {
+        if_nametoindex(name)
+    }
 }
 
 fn unknown_interface(name: &str) -> anyhow::Error {
@@ -65,7 +69,10 @@ fn unknown_interface(name: &str) -> anyhow::Error {
     if let Ok(interfaces) = if_nameindex() {
         names.extend((interfaces.iter().take(20)).map(|it| it.name().to_string_lossy().into()));
     }
-    anyhow!("there is no interface {name:?}; give --interface one of {}", names.join(", "))
+    anyhow!(
+        "there is no interface {name:?}; give --interface one of {}",
+        names.join(", ")
+    )
 }
 
 #[expect(unsafe_code, reason = "no crate in use builds a link-layer address")]

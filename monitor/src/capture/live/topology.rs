@@ -9,8 +9,8 @@ use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayl
 use netlink_packet_route::link::{InfoKind, LinkAttribute, LinkInfo, LinkMessage};
 use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteType};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
-use netlink_sys::{Socket, SocketAddr};
 use netlink_sys::protocols::NETLINK_ROUTE;
+use netlink_sys::{Socket, SocketAddr};
 
 use crate::recent::Recent;
 
@@ -55,15 +55,19 @@ impl Routes {
 
     /// `has_real_port` notes that for each bridge.
     fn add_link(&mut self, link: &LinkMessage, has_real_port: &mut HashMap<u32, bool>) {
-        let infos = link.attributes.iter().flat_map(|attribute| match attribute {
-            LinkAttribute::LinkInfo(infos) => infos.as_slice(),
-            _ => &[],
-        });
+        let infos = link
+            .attributes
+            .iter()
+            .flat_map(|attribute| match attribute {
+                LinkAttribute::LinkInfo(infos) => infos.as_slice(),
+                _ => &[],
+            });
         let mut is_virtual = false;
         for info in infos {
             match info {
                 LinkInfo::Kind(InfoKind::Bridge) => _ = self.bridges.insert(link.header.index),
-                LinkInfo::Kind(InfoKind::Veth | InfoKind::Netkit) => is_virtual = true,
+                LinkInfo::Kind(InfoKind::Veth) => is_virtual = true,
+                LinkInfo::Kind(InfoKind::Other(kind)) => is_virtual = kind == "netkit",
                 _ => {}
             }
         }
@@ -90,7 +94,8 @@ impl Routes {
                 let leads_out = defaults
                     .any(|(_, way)| matches!(way, Way::Link(to) | Way::Gateway(to) if to == link));
                 let is_host_route = net.prefix_len() == net.max_prefix_len();
-                !leads_out && (has_default || translated || is_host_route || self.bridges.contains(link))
+                !leads_out
+                    && (has_default || translated || is_host_route || self.bridges.contains(link))
             }
             _ => false,
         }
@@ -135,7 +140,10 @@ fn dump(request: Message, mut take: impl FnMut(Message)) -> io::Result<()> {
     loop {
         let (datagram, _) = socket.recv_from_full()?;
         let mut rest = datagram.as_slice();
-        while let Some(len) = rest.first_chunk().map(|len| u32::from_ne_bytes(*len) as usize) {
+        while let Some(len) = rest
+            .first_chunk()
+            .map(|len| u32::from_ne_bytes(*len) as usize)
+        {
             // One that this library cannot read, from a newer kernel, must not hide the others.
             match NetlinkMessage::<Message>::deserialize(rest).map(|message| message.payload) {
                 Ok(NetlinkPayload::InnerMessage(message)) => take(message),
@@ -144,7 +152,9 @@ fn dump(request: Message, mut take: impl FnMut(Message)) -> io::Result<()> {
                 Ok(_) => {}
                 Err(error) => log::debug!("skipped a netlink message: {error}"),
             }
-            rest = rest.get(len.next_multiple_of(4).max(4)..).unwrap_or_default();
+            rest = rest
+                .get(len.next_multiple_of(4).max(4)..)
+                .unwrap_or_default();
         }
     }
 }
@@ -191,7 +201,8 @@ impl Topology {
         }
         let routes = self.routes.get_or_insert_with(|| {
             let routes = Routes::read();
-            (routes.inspect_err(|error| log::warn!("cannot read the routes: {error}"))).unwrap_or_default()
+            (routes.inspect_err(|error| log::warn!("cannot read the routes: {error}")))
+                .unwrap_or_default()
         });
         let is_stated = self.stated.iter().any(|net| net.contains(&address));
         let answer = is_stated || routes.is_ours(address, translated);

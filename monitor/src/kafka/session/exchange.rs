@@ -7,9 +7,7 @@ use kafkatap_ebpf::{HEAD_LEN, Head, RESPONSE_HEAD_LEN};
 use super::Reading;
 use super::fetch::FetchSession;
 use super::pending::Waiting;
-use crate::kafka::protocol::{
-    ApiKey, Body, RequestSummary, ResponseItem, TopicItem,
-};
+use crate::kafka::protocol::{ApiKey, Body, RequestSummary, ResponseItem, TopicItem};
 use crate::kafka::text::readable;
 use crate::kafka::{
     Activity, ApiRange, Event, Header, Observer, Request, Response, Silence, Software,
@@ -51,7 +49,8 @@ fn request<'a>(frame: Frame<'_>, client_id: &'a str, body: Body<'a>) -> Request<
 
 /// Random bytes often pass for a header, but then with an unheard-of key and a binary client id.
 fn is_noise(head: &Head, client_id: &[u8]) -> bool {
-    !head.has_likely_api() && !str::from_utf8(client_id).is_ok_and(|id| !id.contains(char::is_control))
+    !head.has_likely_api()
+        && !str::from_utf8(client_id).is_ok_and(|id| !id.contains(char::is_control))
 }
 
 impl<O: Observer> Reading<'_, O> {
@@ -86,7 +85,10 @@ impl<O: Observer> Reading<'_, O> {
             let group = self.shared.names.text(group);
             self.report(Activity::Group(body.key, &group));
         }
-        if matches!(body.key, ApiKey::PRODUCE | ApiKey::FETCH | ApiKey::SHARE_FETCH) {
+        if matches!(
+            body.key,
+            ApiKey::PRODUCE | ApiKey::FETCH | ApiKey::SHARE_FETCH
+        ) {
             self.read_topics(body, &summary);
         }
         if summary.acks != Some(0) {
@@ -107,7 +109,10 @@ impl<O: Observer> Reading<'_, O> {
     pub(super) fn read_response(&mut self, frame: Frame<'_>) {
         let head = frame.head();
         let bytes = frame.bytes.get(RESPONSE_HEAD_LEN..);
-        let position = self.session.pending.position(head.response_correlation_id());
+        let position = self
+            .session
+            .pending
+            .position(head.response_correlation_id());
         let Some((bytes, position)) = bytes.zip(position) else {
             return self.read_bare_answer(&frame.bytes[4..]);
         };

@@ -41,7 +41,10 @@ impl Login {
     /// Whether a password or a bearer token went over the wire.
     pub fn exposed_a_secret(&self) -> bool {
         matches!(self.result, LoginResult::Success | LoginResult::Failure)
-            && matches!(Mechanism::named(&self.mechanism), Mechanism::Plain | Mechanism::OAuth)
+            && matches!(
+                Mechanism::named(&self.mechanism),
+                Mechanism::Plain | Mechanism::OAuth
+            )
     }
 }
 
@@ -202,9 +205,15 @@ mod tests {
 
     #[test]
     fn reads_a_user_only_where_its_end_is_seen() {
-        assert_eq!(plain_user(b"as\0alice\0pass\0word").as_deref(), Some("alice"));
+        assert_eq!(
+            plain_user(b"as\0alice\0pass\0word").as_deref(),
+            Some("alice")
+        );
         assert_eq!(plain_user(b"\0alice-and-password"), None);
-        assert_eq!(scram_user(b"n,,n=a=2Cb=3D2C,r=x").as_deref(), Some("a,b=2C"));
+        assert_eq!(
+            scram_user(b"n,,n=a=2Cb=3D2C,r=x").as_deref(),
+            Some("a,b=2C")
+        );
         assert_eq!(scram_user(b"n,,n=ali"), None);
         let delegated = scram_user(b"n,,n=id,r=x,tokenauth=true");
         assert_eq!(delegated.as_deref(), Some("(delegation token)"));

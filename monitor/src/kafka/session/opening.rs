@@ -66,7 +66,10 @@ const _: () = assert!(PROXY_V2_FIXED_LEN + PROXY_V2_ADDRESSES_LEN <= PROXY_V1_MA
 
 /// `PROXY TCP4 source destination source-port destination-port`.
 fn proxy_v1(line: &[u8]) -> Option<SocketAddr> {
-    let fields: Vec<&str> = str::from_utf8(line).ok()?.split_ascii_whitespace().collect();
+    let fields: Vec<&str> = str::from_utf8(line)
+        .ok()?
+        .split_ascii_whitespace()
+        .collect();
     let ["PROXY", "TCP4" | "TCP6", source, _, port, _] = fields[..] else {
         return None;
     };

@@ -94,7 +94,8 @@ impl Sessions {
             requests: folded.requests,
             bytes: folded.bytes,
         };
-        let mut report = |connection: &Connection| out.on_event(Event::On(connection, now, activity));
+        let mut report =
+            |connection: &Connection| out.on_event(Event::On(connection, now, activity));
         if let Some(tracked) = self.table.get_mut(&folded.connection) {
             tracked.folds = true;
             if tracked.is_wanted() {

@@ -79,8 +79,16 @@ impl Sessions {
         let used = |budget: &Budget, of| of - budget.left();
         [
             ("connections", self.table.len(), self.max_connections),
-            ("stream_bytes", used(&self.limits.budget, STREAM_BUDGET), STREAM_BUDGET),
-            ("session_bytes", used(&self.shared.budget, SESSION_BUDGET), SESSION_BUDGET),
+            (
+                "stream_bytes",
+                used(&self.limits.budget, STREAM_BUDGET),
+                STREAM_BUDGET,
+            ),
+            (
+                "session_bytes",
+                used(&self.shared.budget, SESSION_BUDGET),
+                SESSION_BUDGET,
+            ),
         ]
     }
 
@@ -172,7 +180,10 @@ impl Sessions {
         let (id, flow, now) = (span.header.connection, span.header.flow, span.time());
         let from_start = span.has(SpanFlags::OPENED);
         if let Some(&previous) = self.by_flow.get(&flow) {
-            let was_open = self.table.get(&previous).is_some_and(|old| !old.is_half_closed());
+            let was_open = self
+                .table
+                .get(&previous)
+                .is_some_and(|old| !old.is_half_closed());
             if was_open && !from_start && !span.has(SpanFlags::SURE) {
                 out.on_event(Event::Loss(Loss::Evicted, 1));
             }
@@ -184,13 +195,17 @@ impl Sessions {
         let endpoints = endpoints(&flow, locator);
         let session = Session::new(endpoints, from_start, now, &mut self.shared);
         let role = role_for(endpoints.direction, self.only);
-        self.table.insert(id, Box::new(Tracked::new(span, session, role)));
+        self.table
+            .insert(id, Box::new(Tracked::new(span, session, role)));
         self.by_flow.insert(flow, id);
     }
 
     /// Drops the sixteenth of the table that has been idle longest.
     fn evict(&mut self, now: Nanos, out: &mut impl Observer) {
-        let ages = self.table.iter().map(|(&id, tracked)| (tracked.last_seen, id));
+        let ages = self
+            .table
+            .iter()
+            .map(|(&id, tracked)| (tracked.last_seen, id));
         let mut ages: Vec<_> = ages.collect();
         let (_, &mut youngest, _) = ages.select_nth_unstable(self.table.len() / 16);
         let evicted = self.close_where(now, out, |id, tracked| (tracked.last_seen, id) <= youngest);
@@ -204,7 +219,10 @@ impl Sessions {
         out: &mut impl Observer,
         mut is_over: impl FnMut(u64, &Tracked) -> bool,
     ) -> u64 {
-        let over = self.table.iter().filter(|&(&id, tracked)| is_over(id, tracked));
+        let over = self
+            .table
+            .iter()
+            .filter(|&(&id, tracked)| is_over(id, tracked));
         let mut over: Vec<u64> = over.map(|(&id, _)| id).collect();
         // So that a file gives the same output each time.
         over.sort_unstable();
