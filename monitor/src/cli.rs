@@ -29,12 +29,15 @@ pub struct Cli {
 enum Command {
     /// Capture traffic and serve metrics
     Run(commands::run::Args),
+    /// Print a line for each request and response, live or from a capture file
+    Trace(commands::trace::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => commands::run::run(args),
+            Self::Trace(args) => commands::trace::run(args),
         }
     }
 }

@@ -7,3 +7,4 @@ mod kernels;
 mod real;
 mod scripted;
 mod shipping;
+mod trace;

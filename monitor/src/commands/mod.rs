@@ -1,3 +1,4 @@
 //! The commands, which join the stages together.
 
 pub mod run;
+pub mod trace;

@@ -28,7 +28,7 @@ fn prometheus_for(host: &Namespace, daemon: &Daemon) -> Prometheus {
 }
 
 /// Every current client administers, produces and consumes. Java adds what the others cannot do.
-fn exercise_all_clients(cluster: &Cluster) {
+pub fn exercise_all_clients(cluster: &Cluster) {
     for client in Client::CURRENT {
         let name = client.name();
         cluster.create_topic(&name);
