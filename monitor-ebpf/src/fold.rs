@@ -2,17 +2,19 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::head::Head;
 use crate::records::Flow;
 
 /// When to fold a request.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Folding {
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes)]
+#[repr(transparent)]
+pub struct Folding(u32);
+
+impl Folding {
     /// If its kind was seen before, but for one in `Config::sample`.
-    Sampled,
+    pub const SAMPLED: Self = Self(0);
     /// If its kind was seen before.
-    Repeats,
-    Always,
+    pub const REPEATS: Self = Self(1);
+    pub const ALWAYS: Self = Self(2);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
@@ -37,11 +39,11 @@ pub struct Fold {
 
 impl FoldKey {
     #[inline(always)]
-    pub fn new(connection: u64, head: &Head) -> Self {
+    pub fn new(connection: u64, api_key: i16, api_version: i16) -> Self {
         Self {
             connection,
-            api_key: head.api_key(),
-            api_version: head.api_version(),
+            api_key,
+            api_version,
             padding: 0,
         }
     }
@@ -51,11 +53,11 @@ impl Fold {
     /// The counters for the first request of its kind, which has been counted in them only if it
     /// cannot be shipped.
     #[inline(always)]
-    pub fn first(flow: Flow, head: &Head, folding: Folding) -> Self {
-        let counted = u64::from(folding == Folding::Always);
+    pub fn first(flow: Flow, size: u32, folding: Folding) -> Self {
+        let counted = u64::from(folding == Folding::ALWAYS);
         Self {
             requests: counted,
-            bytes: counted * head.frame_len(),
+            bytes: counted * (u64::from(size) + 4),
             flow,
             streak: 0,
         }
@@ -63,14 +65,14 @@ impl Fold {
 
     /// Counts a request and returns true, unless it is its turn to be shipped.
     #[inline(always)]
-    pub fn offer(&mut self, head: &Head, folding: Folding, sample: u32) -> bool {
+    pub fn offer(&mut self, size: u32, folding: Folding, sample: u32) -> bool {
         self.streak = self.streak.saturating_add(1);
-        if folding == Folding::Sampled && self.streak >= sample {
+        if folding == Folding::SAMPLED && self.streak >= sample {
             self.streak = 0;
             return false;
         }
         self.requests += 1;
-        self.bytes += head.frame_len();
+        self.bytes += u64::from(size) + 4;
         true
     }
 }

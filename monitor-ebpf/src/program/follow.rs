@@ -13,6 +13,7 @@ use kafkatap_ebpf::{
     Config, Connection, Counter, Extent, Fold, FoldKey, Folding, Head, Pressure, Segment,
     SpanFlags, Tap, Walk,
 };
+use zerocopy::transmute;
 
 use crate::Skb;
 use crate::maps::{self, FOLDS, HINTS, OUTBOX, WALK};
@@ -136,7 +137,7 @@ impl Kernel {
 
 impl Tap for Kernel {
     #[inline(always)]
-    fn config(&self) -> Config {
+    fn config(&self) -> &Config {
         maps::config()
     }
 
@@ -182,17 +183,36 @@ impl Tap for Kernel {
 
     #[inline(always)]
     fn fold(&mut self, head: &Head, folding: Folding) -> bool {
-        let Some(header) = self.outbox().map(Outbox::header) else {
-            return false;
-        };
-        let key = FoldKey::new(header.connection, head);
-        maps::count(Counter::FoldActivity);
-        if let Some(fold) = FOLDS.get_ptr_mut(key) {
-            // SAFETY: the entry is freed only after a grace period, and only the holder of this
-            // connection's lock writes to it.
-            return unsafe { &mut *fold }.offer(head, folding, self.config().sample);
-        }
-        let first = Fold::first(header.flow, head, folding);
-        FOLDS.insert(key, first, BPF_NOEXIST.into()).is_ok() && first.requests != 0
+        let folding: u32 = transmute!(folding);
+        fold_request(
+            head.api_key().into(),
+            head.api_version().into(),
+            head.size(),
+            folding,
+        ) != 0
     }
+}
+
+/// Returns 1 if it counted the request. Global to keep its key and value off the walk's stack:
+/// a chain of calls has 512 bytes in all.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn fold_request(api_key: i32, api_version: i32, size: u32, folding: u32) -> u32 {
+    // SAFETY: no caller holds the outbox across this call.
+    let Some(outbox) = (unsafe { maps::scratch(&OUTBOX) }) else {
+        return 0;
+    };
+    let (header, folding) = (outbox.header(), transmute!(folding));
+    let key = FoldKey::new(header.connection, api_key as i16, api_version as i16);
+    maps::count(Counter::FoldActivity);
+    let counted = match FOLDS.get_ptr_mut(&key) {
+        // SAFETY: the entry is freed only once its connection is over, and only the holder of that
+        // connection's lock writes to it.
+        Some(fold) => unsafe { &mut *fold }.offer(size, folding, maps::config().sample),
+        None => {
+            let first = Fold::first(header.flow, size, folding);
+            FOLDS.insert(&key, &first, BPF_NOEXIST.into()).is_ok() && first.requests != 0
+        }
+    };
+    counted.into()
 }

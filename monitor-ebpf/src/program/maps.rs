@@ -1,6 +1,7 @@
 //! The filter's maps. The daemon sets the sizes of the ring and the connection table.
 
-use aya_ebpf::Global;
+use core::hint::black_box;
+
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
@@ -12,12 +13,12 @@ use crate::ship::Outbox;
 use crate::table::Fringe;
 
 #[unsafe(no_mangle)]
-static CONFIG: Global<Config> = Global::new(Config {
+static CONFIG: Config = Config {
     ring_bytes: 0,
     sample: 0,
     max_request_bytes: 0,
     whole_frames: 0,
-});
+};
 
 #[unsafe(no_mangle)]
 static PORTS: PortSet = PortSet::EMPTY;
@@ -54,15 +55,15 @@ pub static OUTBOX: PerCpuArray<Outbox> = PerCpuArray::with_max_entries(1, 0);
 #[map]
 pub static NEWCOMER: PerCpuArray<Connection> = PerCpuArray::with_max_entries(1, 0);
 
+/// The loader fills in this and `ports`, so the compiler must not assume that they are zero.
 #[inline(always)]
-pub fn config() -> Config {
-    CONFIG.load()
+pub fn config() -> &'static Config {
+    black_box(&CONFIG)
 }
 
 #[inline(always)]
 pub fn ports() -> &'static PortSet {
-    // The loader fills it in, so the compiler must not assume that it is empty.
-    core::hint::black_box(&PORTS)
+    black_box(&PORTS)
 }
 
 /// This CPU's copy of a piece of working memory.

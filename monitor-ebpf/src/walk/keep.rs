@@ -48,7 +48,7 @@ impl Walk {
 
     #[inline(always)]
     fn keep_of_request(&mut self, tap: &mut impl Tap) -> u64 {
-        let head = self.side.head;
+        let head = &self.side.head;
         let likely = head.could_start_request(HEAD_LEN, u32::MAX);
         let token = head.is_gssapi_token() || (self.talk.in_login != 0 && !likely);
         let Some(header_len) = head.request_header_len().filter(|_| !token) else {
@@ -65,7 +65,7 @@ impl Walk {
 
         if let Some(folding) = self.folding(key, tap) {
             self.talk.folds = 1;
-            if tap.fold(&head, folding) {
+            if tap.fold(head, folding) {
                 return 0;
             }
         }
@@ -89,13 +89,13 @@ impl Walk {
         }
         let pressure = tap.pressure();
         if pressure == Pressure::Full || self.side.head_withheld != 0 {
-            Some(Folding::Always)
+            Some(Folding::ALWAYS)
         } else if matches!(key, SASL_HANDSHAKE | SASL_AUTHENTICATE) {
             None
         } else if pressure == Pressure::High {
-            Some(Folding::Repeats)
+            Some(Folding::REPEATS)
         } else if tap.config().sample > 1 && key != API_VERSIONS {
-            Some(Folding::Sampled)
+            Some(Folding::SAMPLED)
         } else {
             None
         }

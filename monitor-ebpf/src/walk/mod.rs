@@ -48,7 +48,7 @@ pub struct Extent {
 
 /// The walk's view of the packet and the maps.
 pub trait Tap {
-    fn config(&self) -> Config;
+    fn config(&self) -> &Config;
     fn now(&self) -> u64;
     fn pressure(&self) -> Pressure;
     /// The daemon's `Hint` for this stream, or 0.
