@@ -274,8 +274,8 @@ fn a_pipe_is_traced_as_it_fills_until_the_reader_leaves() {
         .unwrap();
     assert!(line.contains("ApiVersions"), "{line}");
 
-    // Trace may be gone before all of this is written. Its input stays open.
-    let _ = input.write_all(&pcap::raw(&packets[20..])[24..]);
+    // The input stays open, so only the failed write can end the trace.
+    let _ = input.write_all(&pcap::raw(&packets[20..40])[24..]);
     let run = Run::from(child.wait_with_output().unwrap());
     assert_eq!((run.status, run.stderr.as_str()), (0, ""));
 }

@@ -117,9 +117,10 @@ impl Files {
                 }
             }
             let mut stop = false;
-            let advanced = file
-                .records
-                .advance(|| stop |= visit(Step::Pause).is_break());
+            let advanced = file.records.advance(|| {
+                stop = visit(Step::Pause).is_break();
+                !stop
+            });
             match advanced {
                 _ if stop => break,
                 Ok(true) => continue,
@@ -192,7 +193,7 @@ fn first_record(
         let file = File::open(path).with_context(|| format!("cannot open {}", name(path)))?;
         Records::new(progress.wrap_read(file))
     };
-    Ok(records.and_then(|mut records| Ok(records.advance(|| {})?.then_some(records))))
+    Ok(records.and_then(|mut records| Ok(records.advance(|| true)?.then_some(records))))
 }
 
 fn progress_bar(total: Option<u64>) -> ProgressBar {

@@ -112,9 +112,9 @@ impl Records {
         (&self.current, &self.buffer[self.current.place.clone()])
     }
 
-    /// Moves to the next record, if there is one. `before_read` runs before each read, which may
-    /// block.
-    pub fn advance(&mut self, mut before_read: impl FnMut()) -> Result<bool, Fault> {
+    /// Moves to the next record, if there is one. Each read may block, so it asks `may_read` first,
+    /// and takes no for the end.
+    pub fn advance(&mut self, mut may_read: impl FnMut() -> bool) -> Result<bool, Fault> {
         loop {
             let bytes = &self.buffer[self.unread.clone()];
             match self.parser.parse(bytes, &mut self.current) {
@@ -126,8 +126,8 @@ impl Records {
                         return Ok(true);
                     }
                 }
+                Err(Fault::Cut) if !may_read() => return Ok(false),
                 Err(Fault::Cut) => {
-                    before_read();
                     if self.refill()? == 0 {
                         return match self.parser.format {
                             _ if !self.unread.is_empty() => Err(Fault::Cut),

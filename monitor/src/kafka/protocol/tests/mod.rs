@@ -3,9 +3,11 @@
 mod encoder;
 mod sample;
 
+use std::collections::HashSet;
+
 use proptest::prelude::*;
 
-use super::layout::Layout;
+use super::layout::{Field, Kind, Layout};
 use super::*;
 use sample::Sample;
 
@@ -63,6 +65,28 @@ fn every_known_response_has_a_layout() {
             "{}",
             key.name()
         );
+    }
+}
+
+#[test]
+fn names_are_unique_within_a_struct() {
+    fn check(fields: &[Field], key: ApiKey) {
+        let mut names = HashSet::new();
+        for field in fields {
+            assert!(
+                field.name.is_none() || names.insert(field.name),
+                "{key:?} {:?}",
+                field.name
+            );
+            match &field.kind {
+                Kind::Array(element) => check(std::slice::from_ref(element), key),
+                Kind::Struct(members) | Kind::NullableStruct(members) => check(members, key),
+                _ => {}
+            }
+        }
+    }
+    for (side, key, version) in layouts() {
+        check(&Layout::of(side, key, version).unwrap().fields, key);
     }
 }
 
