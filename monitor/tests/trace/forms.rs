@@ -235,6 +235,30 @@ fn packets_seen_on_two_interfaces() {
 }
 
 #[test]
+fn packets_seen_before_and_after_destination_nat() {
+    let cooked = |index: u8, frame: &Frame| {
+        let header = [
+            8, 0, 0, 0, 0, 0, 0, index, 0, 1, 0, 6, 2, 0, 0, 0, 0, index, 0, 0,
+        ];
+        Frame {
+            bytes: [&header, &frame.bytes[..]].concat(),
+            ..*frame
+        }
+    };
+    let sightings = |inside: &Frame| {
+        let mut outside = inside.clone();
+        // The broker is published at another address.
+        outside.bytes[if is_from_broker(inside) { 15 } else { 19 }] = 200;
+        match is_from_broker(inside) {
+            true => [cooked(3, inside), cooked(2, &outside)],
+            false => [cooked(2, &outside), cooked(3, inside)],
+        }
+    };
+    let frames: Vec<_> = PACKETS.iter().flat_map(sightings).collect();
+    assert_clean(&trace(&Form::default().pcap(COOKED_2, &frames), JSON));
+}
+
+#[test]
 fn a_short_snap_length_keeps_the_headers_and_is_named() {
     let snapped = |length| {
         Form {

@@ -281,6 +281,15 @@ fn a_pipe_is_traced_as_it_fills_until_the_reader_leaves() {
 }
 
 #[test]
+fn a_file_is_not_taken_for_a_filter() {
+    let run = trace(&fixture("incident-0.9.pcap"), &["missing.pcap"]);
+    assert_eq!(run.says("cannot open missing.pcap").status, 1);
+    // The interface does not exist, so that a mistake here cannot start a capture.
+    let run = Run::of(command().args(["--interface", "absent0", "kafka.cap"]));
+    assert_eq!(run.says("use `--read kafka.cap`").status, 2);
+}
+
+#[test]
 fn a_mistake_in_the_filter_is_bad_usage() {
     let run = trace(&fixture("incident-0.9.pcap"), &["kafka.apikey", "==", "18"]);
     run.says("did you mean `kafka.api_key`?\n  kafka.apikey == 18\n  ^^^^^^^^^^^^\n");

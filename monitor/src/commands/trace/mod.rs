@@ -21,7 +21,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::capture::Settings;
 use crate::capture::file::{Files, Step};
-use crate::config::{CaptureFlags, parse};
+use crate::config::{CaptureFlags, Invalid, parse};
 use crate::filter::Filter;
 use crate::pipeline::{Live, Replay};
 use process::Processes;
@@ -79,13 +79,7 @@ fn filter_help() -> String {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    // A shell turns `--read kafka.cap*` into one value and further words.
-    if !args.read.is_empty() {
-        let is_file =
-            |word: &mut String| Path::new(word).is_file() && word.parse::<Filter>().is_err();
-        args.read
-            .extend(args.filter.extract_if(.., is_file).map(PathBuf::from));
-    }
+    take_files_from_filter(&mut args)?;
     let filter = match args.filter.join(" ").parse() {
         Ok(filter) => filter,
         Err(mistake) => {
@@ -105,6 +99,29 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         trace_files(&args, &settings, tracer)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A shell turns `--read kafka.cap*` into one value and further words, which land in the filter.
+fn take_files_from_filter(args: &mut Args) -> Result<(), Invalid> {
+    if args.filter.join(" ").parse::<Filter>().is_ok() {
+        return Ok(());
+    }
+    let is_file = |word: &mut String| {
+        let is_named_so = [".cap", ".pcap", ".pcapng", ".gz"]
+            .iter()
+            .any(|end| word.ends_with(end));
+        let is_file = Path::new(word).is_file() || (is_named_so && !word.contains([' ', '=']));
+        is_file && word.parse::<Filter>().is_err()
+    };
+    for file in args.filter.extract_if(.., is_file) {
+        if args.read.is_empty() {
+            return Err(Invalid::new(format!(
+                "to read a capture file, use `--read {file}`"
+            )));
+        }
+        args.read.push(file.into());
+    }
+    Ok(())
 }
 
 fn trace_files(args: &Args, settings: &Settings, mut tracer: Tracer) -> anyhow::Result<()> {
