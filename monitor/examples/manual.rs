@@ -10,6 +10,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{Arg, Command, CommandFactory, Parser};
 use clap_complete::Shell;
 use kafkatap::cli::Cli;
+use kafkatap::metrics::Monitor;
+use kafkatap::web::build_info;
 
 /// In a page, everything after this line is generated.
 const MARKER: &str = "<!-- The rest of this page is written by `cargo xtask docs`. -->\n";
@@ -49,7 +51,8 @@ fn references() -> Result<Vec<(PathBuf, String)>> {
         let (written, _) = text.split_once(MARKER).context("a page lacks its marker")?;
         Ok((path, format!("{written}{MARKER}{generated}")))
     };
-    [("flags.md", flags()?)].into_iter().map(page).collect()
+    let pages = [("flags.md", flags()?), ("metrics.md", metrics()?)];
+    pages.into_iter().map(page).collect()
 }
 
 /// Each command with its own flags, then each group that commands share.
@@ -115,6 +118,31 @@ fn row(arg: &Arg) -> String {
     }
     let (variable, help) = (variable.unwrap_or_default(), help.replace('|', "\\|"));
     format!("| `{flag}` | {variable} | {help} |\n")
+}
+
+fn metrics() -> Result<String> {
+    let mut traffic =
+        "\n### Traffic\n\nEach of these also has the labels `broker` and `direction`.\n\n\
+        | Metric | Type | Labels | Cap | Meaning |\n|---|---|---|--:|---|\n"
+            .to_owned();
+    let mut own = "\n### The monitor itself\n\n\
+        | Metric | Type | Labels | Meaning |\n|---|---|---|---|\n"
+        .to_owned();
+    let snapshot = Monitor::new(Default::default(), Default::default()).snapshot();
+    for family in snapshot.families.into_iter().chain([build_info()]) {
+        let (name, help) = (family.name, family.help);
+        let kind = format!("{:?}", family.kind).to_lowercase();
+        let labels = family.labels.iter();
+        let labels = labels.filter(|label| !["broker", "direction"].contains(label));
+        let labels = Vec::from_iter(labels.map(|label| format!("`{label}`"))).join(", ");
+        match Monitor::default_caps().find(|(capped, _)| *capped == name) {
+            Some((_, cap)) => {
+                writeln!(traffic, "| `{name}` | {kind} | {labels} | {cap} | {help} |")?
+            }
+            None => writeln!(own, "| `{name}` | {kind} | {labels} | {help} |")?,
+        }
+    }
+    Ok(traffic + &own)
 }
 
 fn install(share: &Path) -> Result<()> {

@@ -25,12 +25,13 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-#[allow(clippy::large_enum_variant, reason = "there is one value in a process")]
 enum Command {
     /// Capture traffic and serve metrics
     Run(commands::run::Args),
     /// Print a line for each request and response, live or from a capture file
     Trace(commands::trace::Args),
+    /// Say whether this host can run kafkatap, and what it would see
+    Doctor(commands::doctor::Args),
 }
 
 impl Command {
@@ -38,6 +39,7 @@ impl Command {
         match self {
             Self::Run(args) => commands::run::run(args),
             Self::Trace(args) => commands::trace::run(args),
+            Self::Doctor(args) => commands::doctor::run(args),
         }
     }
 }
@@ -54,7 +56,6 @@ pub fn main() -> ExitCode {
     };
     let format = match cli.command {
         Command::Run(_) => logging::Format::Logfmt,
-        #[allow(unreachable_patterns)]
         _ => logging::Format::Text,
     };
     logging::configure(cli.log.over(logging::Settings {

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::Invalid;
 use super::parse::{self, Parsed};
 use super::yaml::Node;
-use crate::metrics::{Rewrite, Settings};
+use crate::metrics::{Monitor, Rewrite, Settings};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -55,7 +55,12 @@ fn named_cap(text: &str) -> Parsed<(String, usize)> {
 }
 
 fn metric(text: &str) -> Parsed<String> {
-    Ok(text.trim().trim_start_matches("kafkatap_").to_owned())
+    let name = text.trim().trim_start_matches("kafkatap_");
+    let known: Vec<_> = Monitor::default_caps().map(|(name, _)| name).collect();
+    match known.contains(&name) {
+        true => Ok(name.to_owned()),
+        false => Err(parse::unknown("metric", name, &known)),
+    }
 }
 
 fn cap(text: &str) -> Parsed<usize> {

@@ -135,6 +135,11 @@ fn mistakes_give_the_line_and_the_remedy() {
         ("capture:\n\tsample: 1".into(), 2, "not tabs"),
         ("capture:\nlog:\ncapture:".into(), 3, "set on line 1"),
         ("log: {}\n---\nweb: {}".into(), 3, "second YAML document"),
+        (
+            "metrics:\n  max_series:\n    request_total: 1".into(),
+            3,
+            "`requests_total`?",
+        ),
         ("log: debug".into(), 1, "`name: value`"),
         ("events:\n  file: -".into(), 2, "in quotes"),
         ("metrics:\n  expire_after: 60".into(), 2, "such as 30s"),

@@ -15,6 +15,7 @@ use std::thread;
 
 use anyhow::Context;
 
+pub use routes::build_info;
 pub use settings::{ConfigFile, ListenAddress, Protection, RateLimit, Settings};
 
 use crate::metrics::Snapshot;

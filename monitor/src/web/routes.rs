@@ -1,6 +1,7 @@
 //! What each path answers.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -10,11 +11,11 @@ use axum::{Json, Router};
 use prometheus::TextEncoder;
 use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
-use prometheus::{IntGauge, Opts};
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 
 use super::Source;
+use crate::metrics::{Family, Kind, Series, Value};
 
 type Shared = State<Arc<dyn Source>>;
 
@@ -31,23 +32,30 @@ pub fn router(telemetry_path: &str, source: Arc<dyn Source>) -> Router {
 }
 
 async fn metrics(State(source): Shared) -> impl IntoResponse {
-    let mut text = source.snapshot().to_text();
-    if let Err(error) = append_own_metrics(&mut text) {
+    let mut snapshot = source.snapshot();
+    snapshot.families.push(build_info());
+    let mut text = snapshot.to_text();
+    let process = ProcessCollector::for_self().collect();
+    if let Err(error) = TextEncoder::new().encode_utf8(&process, &mut text) {
         log::warn!("cannot export process metrics: {error}");
     }
     let format = "text/plain; version=0.0.4; charset=utf-8";
     ([(header::CONTENT_TYPE, format)], text)
 }
 
-fn append_own_metrics(text: &mut String) -> prometheus::Result<()> {
+pub fn build_info() -> Family {
     let revision = option_env!("KAFKATAP_REVISION").unwrap_or("unknown");
-    let build = Opts::new("kafkatap_build_info", "The version of kafkatap. Always 1.")
-        .const_label("version", env!("CARGO_PKG_VERSION"))
-        .const_label("revision", revision);
-    let build = IntGauge::with_opts(build)?;
-    build.set(1);
-    let families = [build.collect(), ProcessCollector::for_self().collect()];
-    TextEncoder::new().encode_utf8(&families.concat(), text)
+    Family {
+        name: "build_info",
+        help: "The version of kafkatap. Always 1.",
+        kind: Kind::Gauge,
+        labels: vec!["revision", "version"],
+        series: vec![Series {
+            label_values: vec![revision.into(), env!("CARGO_PKG_VERSION").into()],
+            value: Value::Number(1.0),
+            last_seen: SystemTime::now(),
+        }],
+    }
 }
 
 async fn ready(State(source): Shared) -> impl IntoResponse {

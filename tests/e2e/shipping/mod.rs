@@ -1,6 +1,7 @@
 //! Tests of what an operator installs and configures.
 
 mod chart;
+mod doctor;
 mod endpoint;
 mod package;
 mod rules;

@@ -1,0 +1,194 @@
+//! `kafkatap doctor`: whether this host can run the daemon, and what the daemon would see.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::sys::resource::{Resource, getrlimit};
+use procfs::net::{TcpState, tcp, tcp6};
+
+use crate::capture::live::host;
+use crate::config::{CaptureFlags, parse};
+use crate::metrics::{Monitor, Snapshot, Value};
+use crate::pipeline::Live;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long to watch the ports
+    #[arg(long, default_value = "3s", value_parser = parse::duration)]
+    duration: Duration,
+    #[command(flatten)]
+    flags: CaptureFlags,
+}
+
+enum Verdict {
+    Ok(String),
+    /// The daemon would start, and might not show what its operator expects.
+    Warning(String),
+    Failed(String),
+    Skipped(&'static str),
+}
+
+impl From<Result<String>> for Verdict {
+    fn from(outcome: Result<String>) -> Self {
+        outcome.map_or_else(|error| Self::Failed(format!("{error:#}")), Self::Ok)
+    }
+}
+
+#[derive(Default)]
+struct Checklist {
+    has_failure: bool,
+}
+
+impl Checklist {
+    fn add(&mut self, subject: impl Display, verdict: impl Into<Verdict>) -> io::Result<()> {
+        let verdict = verdict.into();
+        self.has_failure |= matches!(verdict, Verdict::Failed(_));
+        let (mark, text) = match &verdict {
+            Verdict::Ok(text) => ("ok", text.as_str()),
+            Verdict::Warning(text) => ("warning", text.as_str()),
+            Verdict::Failed(text) => ("FAILED", text.as_str()),
+            Verdict::Skipped(text) => ("skipped", *text),
+        };
+        writeln!(io::stdout(), "{mark:<8} {subject:<15} {text}")
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = args.flags.load()?;
+    let (ports, mut list) = (&config.capture.ports, Checklist::default());
+    let kernel = host::check_kernel().map(|release| format!("Linux {release}"));
+    list.add("kernel", kernel)?;
+    let capabilities = host::check_capabilities().map(|()| "all that capture needs".to_owned());
+    list.add("capabilities", capabilities)?;
+    list.add("locked memory", memory_lock_limit())?;
+
+    let (live, verdict) = match (!list.has_failure).then(|| Live::open(&config.capture)) {
+        None => (None, Verdict::Skipped("fix the above first")),
+        Some(Err(error)) => (None, Err(error).into()),
+        Some(Ok(live)) => {
+            let interfaces = config.capture.interfaces.join(", ");
+            let text = format!("loaded, and attached to {interfaces}");
+            (Some(live), Verdict::Ok(text))
+        }
+    };
+    list.add("filter", verdict)?;
+
+    let listening = listening_ports();
+    let monitor = Monitor::new(config.policy, config.metrics);
+    let snapshot = live.map(|live| watch(live, monitor, args.duration));
+    for &port in ports {
+        let seen = snapshot
+            .as_ref()
+            .map(|snapshot| Traffic::on(port, snapshot));
+        let is_busy = seen.as_ref().is_some_and(|seen| seen.bytes > 0.0);
+        let listener = listener(listening.contains(&port), is_busy);
+        list.add(format!("port {port}"), listener)?;
+        let traffic = seen.map(|seen| seen.verdict(args.duration));
+        let traffic = traffic.unwrap_or(Verdict::Skipped("needs the filter"));
+        list.add(format!("traffic {port}"), traffic)?;
+    }
+    Ok(ExitCode::from(u8::from(list.has_failure)))
+}
+
+fn memory_lock_limit() -> Verdict {
+    if !host::memory_lock_limit_applies() {
+        return Verdict::Ok("the limit does not apply to BPF maps on this kernel".to_owned());
+    }
+    match getrlimit(Resource::RLIMIT_MEMLOCK) {
+        Ok((_, libc::RLIM_INFINITY)) => Verdict::Ok("unlimited".to_owned()),
+        Ok((_, limit)) => Verdict::Warning(format!(
+            "before Linux 5.11, BPF maps count against the limit of {} KiB; use \
+             `ulimit -l unlimited` or LimitMEMLOCK=infinity, as the packaged unit does",
+            limit >> 10
+        )),
+        Err(error) => Verdict::Warning(format!("cannot read the limit: {error}")),
+    }
+}
+
+fn listening_ports() -> BTreeSet<u16> {
+    let sockets = [tcp(), tcp6()].into_iter().flatten().flatten();
+    let listeners = sockets.filter(|socket| socket.state == TcpState::Listen);
+    listeners.map(|it| it.local_address.port()).collect()
+}
+
+fn listener(is_listening: bool, is_busy: bool) -> Verdict {
+    match (is_listening, is_busy) {
+        (true, _) => Verdict::Ok("something listens on it".to_owned()),
+        (false, true) => Verdict::Ok("its server is in a container or on another host".to_owned()),
+        (false, false) => Verdict::Warning(
+            "nothing listens on it; unless the broker is in a container or on another host, \
+             set --port to the ports in its `listeners`"
+                .to_owned(),
+        ),
+    }
+}
+
+fn watch(mut live: Live, mut monitor: Monitor, duration: Duration) -> Snapshot {
+    let start = Instant::now();
+    while start.elapsed() < duration {
+        live.pump(&mut monitor);
+        live.wait();
+    }
+    live.finish(&mut monitor);
+    monitor.snapshot()
+}
+
+/// What crossed one port.
+struct Traffic {
+    requests: f64,
+    bytes: f64,
+    tls_bytes: f64,
+}
+
+impl Traffic {
+    fn on(port: u16, snapshot: &Snapshot) -> Self {
+        let suffix = format!(":{port}");
+        let sum = |name: &str, protocol: Option<&str>| {
+            let mut total = 0.0;
+            for family in snapshot.families.iter().filter(|it| it.name == name) {
+                for series in &family.series {
+                    let mut labels = family.labels.iter().zip(&series.label_values);
+                    let matches = labels.all(|(&label, value)| match label {
+                        "broker" => value.ends_with(&suffix),
+                        "protocol" => protocol.is_none_or(|wanted| wanted == &**value),
+                        _ => true,
+                    });
+                    if let (true, Value::Number(number)) = (matches, &series.value) {
+                        total += number;
+                    }
+                }
+            }
+            total
+        };
+        Self {
+            requests: sum("requests_total", None),
+            bytes: sum("connection_bytes_total", None),
+            tls_bytes: sum("connection_bytes_total", Some("tls")),
+        }
+    }
+
+    fn verdict(&self, duration: Duration) -> Verdict {
+        let (requests, duration) = (self.requests, humantime::format_duration(duration));
+        match (requests > 0.0, self.tls_bytes > 0.0) {
+            (true, false) => Verdict::Ok(format!("readable: {requests} requests in {duration}")),
+            (true, true) => Verdict::Warning(format!(
+                "{requests} requests in {duration} were readable, but some clients use TLS"
+            )),
+            (false, true) => Verdict::Warning(
+                "TLS: kafkatap will show connections, bytes and handshakes, but no requests"
+                    .to_owned(),
+            ),
+            (false, false) if self.bytes > 0.0 => Verdict::Warning(format!(
+                "{} bytes, but no Kafka request; check --port, or try a longer --duration",
+                self.bytes
+            )),
+            (false, false) => Verdict::Warning(format!(
+                "none in {duration}; check --port and --interface, or try a longer --duration"
+            )),
+        }
+    }
+}
