@@ -28,6 +28,10 @@ pub struct Cli {
 enum Command {
     /// Capture traffic and serve metrics
     Run(commands::run::Args),
+    /// List the clients, what is wrong, and whom an upgrade would break
+    Report(commands::report::Args),
+    /// Show clients and APIs by their current rates
+    Top(commands::top::Args),
     /// Print a line for each request and response, live or from a capture file
     Trace(commands::trace::Args),
     /// Say whether this host can run kafkatap, and what it would see
@@ -38,6 +42,8 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => commands::run::run(args),
+            Self::Report(args) => commands::report::run(args),
+            Self::Top(args) => commands::top::run(args),
             Self::Trace(args) => commands::trace::run(args),
             Self::Doctor(args) => commands::doctor::run(args),
         }

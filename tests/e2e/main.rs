@@ -5,6 +5,7 @@
 mod harness;
 mod kernels;
 mod real;
+mod reporting;
 mod scripted;
 mod shipping;
 mod trace;

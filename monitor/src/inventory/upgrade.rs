@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{Client, Inventory, OVERFLOW, Sample, named};
 use crate::kafka::protocol::{ApiKey, Release};
+use crate::policy::is_librdkafka_before_2_11;
 
 const KAFKA_4: Release = Release::new(4, 0, 0);
 const NO_HANDSHAKE: &str = "gssapi_without_handshake";
@@ -134,22 +135,10 @@ fn refused_login<'a>(
     } else {
         let fails = target == KAFKA_4
             && sample.label("mechanism") == "GSSAPI"
-            && software.any(|software| breaks_with_kerberos(&software.name, &software.version));
+            && software
+                .any(|software| is_librdkafka_before_2_11(&software.name, &software.version));
         fails.then(|| login(sample, LIBRDKAFKA))
     }
-}
-
-fn breaks_with_kerberos(name: &str, version: &str) -> bool {
-    let version = match version.split_once("rdkafka-") {
-        Some((_, library)) => library,
-        None if name.contains("rdkafka") => version,
-        None => return false,
-    };
-    let numbers = version
-        .trim_start_matches('v')
-        .split('.')
-        .map_while(|number| number.parse::<u32>().ok());
-    numbers.take(2).lt([2, 11])
 }
 
 fn login<'a>(sample: &'a Sample, reason: &'static str) -> Cause<'a> {

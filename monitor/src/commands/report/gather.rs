@@ -1,0 +1,198 @@
+//! Samples from each of the four sources.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail};
+use humantime::format_duration;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::Args;
+use crate::capture::file::{Files, Step};
+use crate::commands::source::{self, prometheus};
+use crate::config::Config;
+use crate::inventory::{self, METRICS, Sample, Summary};
+use crate::metrics::{Monitor, Series, Snapshot, Value};
+use crate::pipeline::{Live, Replay};
+
+const DEFAULT_DURATION: Duration = Duration::from_secs(30);
+
+pub struct Gathered {
+    pub description: String,
+    pub samples: Vec<Sample>,
+    pub snapshot: Snapshot,
+    /// What the source knows that it missed, beyond what the samples show.
+    pub blind_spots: Vec<String>,
+}
+
+pub fn gather(args: &Args, config: &Config) -> Result<Gathered> {
+    let mut settings = config.metrics.clone();
+    // A report covers its whole source, however long ago a client fell silent.
+    settings.expire_after = Duration::MAX;
+    let monitor = Monitor::new(config.policy.clone(), settings);
+    if let Some(url) = &args.prometheus {
+        from_prometheus(args, url, monitor.snapshot())
+    } else if !args.from.is_empty() {
+        from_daemons(args, config, monitor.snapshot())
+    } else if !args.read.is_empty() {
+        from_files(args, config, monitor)
+    } else {
+        from_live(args.duration.unwrap_or(DEFAULT_DURATION), config, monitor)
+    }
+}
+
+fn from_files(args: &Args, config: &Config, mut monitor: Monitor) -> Result<Gathered> {
+    let mut replay = Replay::new(&config.capture);
+    let summary = Files::open(&args.read, &config.capture.ports)?.read(|step| {
+        if let Step::Packet(packet) = step {
+            replay.packet(packet, &mut monitor);
+        }
+        ControlFlow::Continue(())
+    })?;
+    replay.finish(&mut monitor);
+
+    let description = match &args.read[..] {
+        [path] if path.as_os_str() == "-" => "standard input".to_owned(),
+        [path] => path.display().to_string(),
+        paths => format!("{} capture files", paths.len()),
+    };
+    let mut gathered = Gathered::captured(description, &monitor);
+    gathered.blind_spots = summary.warnings();
+    let saw_requests = gathered
+        .samples
+        .iter()
+        .any(|sample| *sample.name == *"requests_total");
+    gathered.blind_spots.extend(match saw_requests {
+        true => summary.port_hint(),
+        false => Some(summary.explain_silence()),
+    });
+    Ok(gathered)
+}
+
+fn from_live(duration: Duration, config: &Config, mut monitor: Monitor) -> Result<Gathered> {
+    let mut live = Live::open(&config.capture)?;
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    log::info!(
+        "capturing for {}; Ctrl-C reports sooner",
+        format_duration(duration)
+    );
+    let start = Instant::now();
+    while start.elapsed() < duration && !interrupted.load(Ordering::Relaxed) {
+        live.wait();
+        live.pump(&mut monitor);
+    }
+    let captured = Duration::from_secs(start.elapsed().as_secs());
+    live.finish(&mut monitor);
+
+    let mut gathered = Gathered::captured(
+        format!("{} of live capture", format_duration(captured)),
+        &monitor,
+    );
+    if interrupted.load(Ordering::Relaxed) {
+        gathered.blind_spots.push(format!(
+            "the capture was stopped short of {}",
+            format_duration(duration)
+        ));
+    }
+    Ok(gathered)
+}
+
+fn from_daemons(args: &Args, config: &Config, catalogue: Snapshot) -> Result<Gathered> {
+    let daemons = args.http.endpoints(&args.from)?;
+    let (mut samples, mut failures) = (Vec::new(), Vec::new());
+    for answer in source::ask_all(&daemons, source::daemon_samples) {
+        match answer {
+            Ok(more) => samples.extend(more),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    if failures.len() == daemons.len() && config.policy.target_release.is_none() {
+        bail!("{}", failures.join("; "));
+    }
+    let description = match &daemons[..] {
+        [daemon] => {
+            format!("the daemon at {daemon} (it forgets idle clients; --prometheus does not)")
+        }
+        _ => format!(
+            "{} daemons (they forget idle clients; --prometheus does not)",
+            daemons.len()
+        ),
+    };
+    Ok(Gathered::fetched(description, samples, failures, catalogue))
+}
+
+fn from_prometheus(args: &Args, url: &String, catalogue: Snapshot) -> Result<Gathered> {
+    let server = &args.http.endpoints(std::slice::from_ref(url))?[0];
+    let selector = args.selector.as_deref().unwrap_or_default().trim();
+    let selector = selector.trim_start_matches('{').trim_end_matches('}');
+    let history = prometheus::read(server, args.since, selector, &catalogue)?;
+    let description = format!("the last {} in {server}", format_duration(args.since));
+    Ok(Gathered::fetched(
+        description,
+        history.samples,
+        history.gaps,
+        catalogue,
+    ))
+}
+
+impl Gathered {
+    fn captured(description: String, monitor: &Monitor) -> Self {
+        let snapshot = monitor.snapshot();
+        Self {
+            description,
+            samples: inventory::samples(&snapshot),
+            snapshot,
+            blind_spots: Vec::new(),
+        }
+    }
+
+    fn fetched(
+        description: String,
+        mut samples: Vec<Sample>,
+        blind_spots: Vec<String>,
+        catalogue: Snapshot,
+    ) -> Self {
+        inventory::drop_second_sightings(&mut samples);
+        Self {
+            description,
+            snapshot: fill(catalogue, &samples),
+            samples,
+            blind_spots,
+        }
+    }
+}
+
+/// Gives the catalogue's metrics the series of `samples`, merged across daemons.
+fn fill(mut catalogue: Snapshot, samples: &[Sample]) -> Snapshot {
+    for family in &mut catalogue.families {
+        let merge = match METRICS.iter().find(|(name, _)| *name == family.name) {
+            Some((_, Summary::Growth)) => |a: f64, b: f64| a + b,
+            Some((_, Summary::Lowest)) => f64::min,
+            _ => f64::max,
+        };
+        let mut values: BTreeMap<Vec<&str>, f64> = BTreeMap::new();
+        for sample in samples.iter().filter(|sample| *sample.name == *family.name) {
+            let labels = family
+                .labels
+                .iter()
+                .map(|name| sample.label(name))
+                .collect();
+            values
+                .entry(labels)
+                .and_modify(|value| *value = merge(*value, sample.value))
+                .or_insert(sample.value);
+        }
+        family.series = Vec::from_iter(values.into_iter().map(|(labels, value)| Series {
+            label_values: labels.into_iter().map(Arc::from).collect(),
+            value: Value::Number(value),
+            last_seen: SystemTime::UNIX_EPOCH,
+        }));
+    }
+    catalogue
+}

@@ -1,0 +1,117 @@
+//! `kafkatap report`: who sends what, what is wrong, and whom an upgrade would break.
+
+mod gather;
+mod table;
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::source::HttpFlags;
+use crate::config::{AnalysisFlags, parse};
+use crate::inventory::{Inventory, Upgrade, Verdict};
+
+const BLOCKERS_FOUND: u8 = 3;
+const INCONCLUSIVE: u8 = 4;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("origin").args(["read", "duration", "from", "prometheus"]))]
+#[command(
+    after_help = "With --target-release, the exit status is 3 if a client would be refused, \
+and 4 if none was seen but some may have been missed."
+)]
+pub struct Args {
+    /// Read capture files; `-` is standard input
+    #[arg(long, short, value_name = "FILE", num_args = 1..)]
+    read: Vec<PathBuf>,
+    /// Capture live for this long, or until Ctrl-C [default with no other source: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+    duration: Option<Duration>,
+    /// Ask running daemons; repeatable, or a list
+    #[arg(long, value_name = "URL", value_delimiter = ',')]
+    from: Vec<String>,
+    /// Ask Prometheus for the fleet's history
+    #[arg(long, value_name = "URL")]
+    prometheus: Option<String>,
+    /// How much of that history to read
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration, default_value = "8d")]
+    #[arg(requires = "prometheus", conflicts_with_all = ["read", "duration", "from"])]
+    since: Duration,
+    /// Only daemons whose Prometheus targets match, such as 'cluster="eu"'
+    #[arg(long, value_name = "MATCHERS")]
+    #[arg(requires = "prometheus", conflicts_with_all = ["read", "duration", "from"])]
+    selector: Option<String>,
+    /// The form of the report
+    #[arg(long, short, value_enum, default_value_t = Output::Table)]
+    output: Output,
+    #[command(flatten)]
+    flags: AnalysisFlags,
+    #[command(flatten)]
+    http: HttpFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+    Prometheus,
+}
+
+#[derive(Serialize)]
+struct Report {
+    /// What the report covers, in words.
+    source: String,
+    #[serde(flatten)]
+    inventory: Inventory,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upgrade: Option<Upgrade>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.flags.load()?;
+    let mut gathered = gather::gather(&args, &config)?;
+    let mut inventory = Inventory::new(&gathered.samples);
+    inventory.blind_spots.append(&mut gathered.blind_spots);
+    let target = config.policy.target_release;
+    let upgrade = target.map(|target| Upgrade::check(target, &gathered.samples, &mut inventory));
+    let status = match upgrade.as_ref().map(|upgrade| upgrade.verdict) {
+        Some(Verdict::Blocked) => BLOCKERS_FOUND,
+        Some(Verdict::Inconclusive) => INCONCLUSIVE,
+        Some(Verdict::Clear) | None => 0,
+    };
+    let report = Report {
+        source: gathered.description,
+        inventory,
+        upgrade,
+    };
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = match args.output {
+        Output::Table => table::write(&mut out, &report),
+        Output::Json => write_json(&mut out, &report),
+        Output::Prometheus => table::write_conclusion(&mut io::stderr(), &report)
+            .and_then(|()| out.write_all(gathered.snapshot.to_text().as_bytes())),
+    };
+    match written.and_then(|()| out.flush()) {
+        // A reader that leaves early must not turn the verdict into an all-clear.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::from(status)),
+    }
+}
+
+fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    // JSON itself escapes only some of what a terminal acts on.
+    for character in serde_json::to_string_pretty(report)?.chars() {
+        if character != '\n' && crate::terminal::is_unsafe(character) {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                write!(out, "\\u{unit:04x}")?;
+            }
+        } else {
+            out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())?;
+        }
+    }
+    writeln!(out)
+}

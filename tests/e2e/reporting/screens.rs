@@ -1,0 +1,185 @@
+//! `top` in a real terminal, and the status page in a real browser.
+
+use testbed::setup::debian_packages;
+use testbed::wire::{Link, Request};
+use testbed::{Daemon, Namespace, Process, Scratch, binary, run, wait_for};
+
+use super::{HOSTILE, ordinary_day};
+
+/// A tmux server of its own, with `kafkatap top` in its only pane.
+struct Terminal {
+    host: Namespace,
+    _server: Process,
+    folder: Scratch,
+}
+
+impl Terminal {
+    fn top(host: &Namespace, arguments: &str) -> Self {
+        debian_packages(&["tmux"]).unwrap();
+        let folder = Scratch::new();
+        let mut command = host.command("tmux");
+        command.args(["-D", "-u", "-f", "/dev/null", "-S", &folder.path("socket")]);
+        let mut server = Process::spawn("tmux", &mut command);
+        server.wait_for("its socket", |_| {
+            std::fs::metadata(folder.path("socket")).map_err(|e| e.to_string())
+        });
+        let terminal = Self {
+            host: host.clone(),
+            _server: server,
+            folder,
+        };
+        let script = format!(
+            "'{}' top --deny-api JoinGroup {arguments}; echo status $?; read line",
+            binary().display()
+        );
+        terminal.tmux(&[
+            "new-session",
+            "-d",
+            "-x",
+            "140",
+            "-y",
+            "24",
+            "sh",
+            "-c",
+            &script,
+        ]);
+        terminal
+    }
+
+    fn tmux(&self, arguments: &[&str]) -> String {
+        run(self
+            .host
+            .command("tmux")
+            .args(["-u", "-S", &self.folder.path("socket")])
+            .args(arguments))
+    }
+
+    fn press(&self, key: &str) {
+        self.tmux(&["send-keys", key]);
+    }
+
+    /// Calls `meanwhile` until the screen's lines satisfy `wanted`.
+    #[track_caller]
+    fn wait_until(&self, what: &str, meanwhile: impl Fn(), wanted: impl Fn(&[&str]) -> bool) {
+        wait_for(what, || {
+            meanwhile();
+            let screen = self.tmux(&["capture-pane", "-p"]);
+            wanted(&Vec::from_iter(screen.lines()))
+                .then_some(())
+                .ok_or(screen.clone())
+        });
+    }
+}
+
+/// The lines below the table's headings.
+fn rows<'a>(screen: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+    screen
+        .iter()
+        .copied()
+        .skip_while(|line| !line.contains("REQ/S"))
+        .skip(1)
+}
+
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn top_shows_sorts_and_filters_a_daemon_and_a_live_capture() {
+    let link = Link::direct();
+    let _broker = link.broker();
+    let daemon = Daemon::start(&link.host, &["--deny-api", "JoinGroup"]);
+    for arguments in [format!("--from {}", daemon.url("")), String::new()] {
+        let terminal = Terminal::top(&link.host, &arguments);
+        let first_row_is = |name: &str, more: &[&str]| {
+            let matches =
+                |row: &str| row.starts_with(name) && more.iter().all(|text| row.contains(text));
+            terminal.wait_until(
+                name,
+                || ordinary_day(&link),
+                |screen| rows(screen).next().is_some_and(matches),
+            );
+        };
+        first_row_is("modern", &["s ", "█"]);
+        let names_sender = |line: &&str| line.contains("unexpected_request legacy 10.0.0.2:");
+        terminal.wait_until(
+            "the finding",
+            || (),
+            |screen| screen.iter().any(names_sender),
+        );
+        terminal.press("n");
+        first_row_is(r"<script>document.title='owned'</script>\u{1b}]2;", &[]);
+        assert!(
+            !terminal
+                .tmux(&["display-message", "-p", "#{pane_title}"])
+                .contains("owned")
+        );
+        terminal.press("/leg");
+        first_row_is("legacy", &[]);
+        terminal.press("Escape");
+        first_row_is("<script>", &[]);
+        terminal.press("Tab");
+        first_row_is("Heartbeat", &[]);
+        terminal.press("q");
+        terminal.wait_until(
+            "the shell's screen",
+            || (),
+            |screen| screen.contains(&"status 0") && rows(screen).count() == 0,
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn the_status_page_shows_a_hostile_client_id_as_text() {
+    debian_packages(&["chromium"]).unwrap();
+    let (link, profile) = (Link::direct(), Scratch::new());
+    let _broker = link.broker();
+    let daemon = Daemon::start(&link.host, &["--deny-api", "Heartbeat"]);
+    ordinary_day(&link);
+    link.connect().call(&Request::heartbeat("<script>"));
+    daemon.wait_for_finding("unexpected_request", |event| {
+        event["client_id"] == "<script>"
+    });
+
+    let mut chromium = link.host.command("chromium");
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]);
+    if testbed::setup::is_root() {
+        chromium.arg("--no-sandbox");
+    }
+    chromium.arg(format!("--user-data-dir={}", profile.root().display()));
+    chromium.args(["--virtual-time-budget=7000", "--dump-dom", &daemon.url("/")]);
+    let page = Process::spawn("Chromium", &mut chromium).finish();
+
+    let section = |id: &str| {
+        let rest = page
+            .split_once(&format!("id=\"{id}\">"))
+            .unwrap_or_else(|| panic!("{page}"))
+            .1;
+        rest.split("</section>").next().unwrap()
+    };
+    assert!(page.contains("<title>kafkatap</title>"), "{page}");
+    assert!(section("health").contains(">Attached<"), "{page}");
+    let as_text = format!(">{}<", HOSTILE.replace('<', "&lt;").replace('>', "&gt;"));
+    for id in ["clients", "findings"] {
+        assert!(
+            section(id).contains(">&lt;script&gt;<") && section(id).contains(&as_text),
+            "{page}"
+        );
+    }
+    assert!(section("clients").contains(">modern<") && section("clients").contains(">Produce v7<"));
+    let chart = section("clients")
+        .split_once("points=\"")
+        .unwrap()
+        .1
+        .split('"')
+        .next()
+        .unwrap();
+    assert!(chart.split(' ').count() >= 2, "{chart}");
+    assert!(
+        !daemon.get("/").body.contains("//"),
+        "the page names another host"
+    );
+}
