@@ -182,6 +182,8 @@ fn record(path: &str, requests: usize) -> Result<()> {
     // Building each packet anew would take longer than reading them all.
     for number in 0..requests {
         let turn = (number / CONNECTIONS) as u32;
+        // Connections with equal sequence numbers would pass for one connection seen across NAT.
+        let first = (number % CONNECTIONS) as u32 * 40_000_000;
         let [request, response] = &mut exchanges[number % CONNECTIONS];
         let [asked, answered] = [&request, &response].map(|packet| (packet.len() - PAYLOAD) as u32);
         for (packet, delay, seq, ack, id_at) in [
@@ -200,7 +202,11 @@ fn record(path: &str, requests: usize) -> Result<()> {
             );
             packet[..4].copy_from_slice(&(seconds as u32).to_le_bytes());
             packet[4..8].copy_from_slice(&(microseconds as u32).to_le_bytes());
-            for (at, value) in [(TCP_SEQ, seq + 1), (TCP_ACK, ack + 1), (id_at, turn)] {
+            for (at, value) in [
+                (TCP_SEQ, first + seq),
+                (TCP_ACK, first + ack),
+                (id_at, turn),
+            ] {
                 packet[at..at + 4].copy_from_slice(&value.to_be_bytes());
             }
             file.write_all(packet)?;

@@ -279,19 +279,19 @@ fn judge(traffic: Traffic, costs: &BTreeMap<Kind, Cost>, targets: &mut Targets) 
     let Traffic::Kafka { limit, .. } = traffic else {
         return targets.at_most(
             name,
-            total(Kind::Kafkatap) / total(Kind::EmptyFilter),
+            ratio(total(Kind::Kafkatap), total(Kind::EmptyFilter)),
             1.2,
             "× the empty filter",
         );
     };
     targets.at_most(
         name,
-        total(Kind::Kafkatap) / total(Kind::Tcpdump),
+        ratio(total(Kind::Kafkatap), total(Kind::Tcpdump)),
         limit,
         "× tcpdump",
     );
     if traffic == Traffic::SMALL {
-        let sampled = total(Kind::Sampled) / total(Kind::Tcpdump);
+        let sampled = ratio(total(Kind::Sampled), total(Kind::Tcpdump));
         targets.at_most(&format!("{name}, --sample 100"), sampled, 1.0, "× tcpdump");
         targets.at_most(
             &format!("{name}, the daemon's own CPU"),
@@ -304,7 +304,7 @@ fn judge(traffic: Traffic, costs: &BTreeMap<Kind, Cost>, targets: &mut Targets) 
         let accounted = own.filter.as_ref().map_or(0.0, Figures::median) + own.process.median();
         targets.at_most(
             &format!("{name}, filter's run time and process only"),
-            accounted / total(Kind::Tcpdump),
+            ratio(accounted, total(Kind::Tcpdump)),
             limit,
             "× tcpdump",
         );
@@ -312,9 +312,18 @@ fn judge(traffic: Traffic, costs: &BTreeMap<Kind, Cost>, targets: &mut Targets) 
     if costs.contains_key(&Kind::Tshark) {
         targets.at_least(
             &format!("{name}, against tshark"),
-            total(Kind::Tshark) / total(Kind::Kafkatap),
+            ratio(total(Kind::Tshark), total(Kind::Kafkatap)),
             25.0,
             "× cheaper",
         );
+    }
+}
+
+/// Negative, which means unresolved, if noise took either cost to zero or below.
+fn ratio(cost: f64, other: f64) -> f64 {
+    if cost > 0.0 && other > 0.0 {
+        cost / other
+    } else {
+        -1.0
     }
 }
