@@ -30,7 +30,8 @@ impl Default for Settings {
     }
 }
 
-/// These libraries dump what they send and receive, credentials included, below `warn`.
+/// Only the errors of these libraries are shown. Below `warn` they dump what they send and receive,
+/// credentials included, and netlink warns of every field that a newer kernel adds.
 const MUTED_LIBRARIES: [&str; 5] = ["hyper", "mio", "netlink", "rustls", "ureq"];
 
 static LOGGER: Logger = Logger(RwLock::new(Format::Logfmt));
@@ -48,7 +49,7 @@ struct Logger(RwLock<Format>);
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         let from = |library: &&str| metadata.target().starts_with(library);
-        metadata.level() <= Level::Warn || !MUTED_LIBRARIES.iter().any(from)
+        metadata.level() == Level::Error || !MUTED_LIBRARIES.iter().any(from)
     }
 
     fn log(&self, record: &Record<'_>) {

@@ -22,8 +22,17 @@ use crate::packet::Packet;
 /// The packet, as the kernel hands it to the filter.
 type Skb = *mut __sk_buff;
 
+/// What is attached to the socket. A socket pays for its filter's size out of
+/// `net.core.optmem_max`, which is too small for the real one before Linux 6.9.
 #[socket_filter]
 pub fn kafkatap(context: SkBuffContext) -> i64 {
+    // SAFETY: nothing is left to do or drop after the call.
+    let _ = unsafe { maps::PROGRAMS.tail_call(&context, 0) };
+    0
+}
+
+#[socket_filter]
+pub fn kafkatap_follow(context: SkBuffContext) -> i64 {
     observe(&context);
     0
 }

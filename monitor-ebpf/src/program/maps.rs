@@ -4,7 +4,7 @@ use core::hint::black_box;
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, ProgramArray, RingBuf};
 use kafkatap_ebpf::{
     Config, Connection, Counter, Flow, Fold, FoldKey, Hint, METERS, PortSet, Walk,
 };
@@ -22,6 +22,9 @@ static CONFIG: Config = Config {
 
 #[unsafe(no_mangle)]
 static PORTS: PortSet = PortSet::EMPTY;
+
+#[map]
+pub static PROGRAMS: ProgramArray = ProgramArray::with_max_entries(1, 0);
 
 #[map]
 pub static SPANS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);

@@ -11,6 +11,8 @@ use crate::stream::{Nanos, Sender, Span};
 pub const SPANS: u8 = 8;
 /// A packet can wait this long between two interfaces, for an ARP answer.
 const WINDOW: Duration = Duration::from_secs(3);
+/// A tuple that only responses have opens with the first of them.
+const OPENING_WINDOW: Duration = Duration::from_secs(60);
 
 struct Sighting {
     connection: u64,
@@ -38,7 +40,8 @@ impl Twins {
         };
         let key = (span.sender(), header.offset as u32, header.ack as u32);
         let first = self.0.get_or_insert_with(key, sighting);
-        if first.vantage == header.vantage || span.time().since(first.time) > WINDOW {
+        let window = if span.has(SpanFlags::OPENED) { OPENING_WINDOW } else { WINDOW };
+        if first.vantage == header.vantage || span.time().since(first.time) > window {
             *first = sighting();
         }
         Some(first.connection).filter(|&first| first != header.connection)

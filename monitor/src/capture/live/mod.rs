@@ -8,7 +8,7 @@ mod tables;
 mod topology;
 
 use anyhow::{Context, Result, anyhow};
-use aya::maps::{Map, MapError};
+use aya::maps::{Map, MapError, ProgramArray};
 use aya::programs::{ProgramError, SocketFilter};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::{EbpfLogger, Level};
@@ -50,17 +50,10 @@ impl Filter {
             .saturating_mul(FOLDS_PER_CONNECTION);
         let mut object = load_maps(settings, fold_capacity).map_err(host::explain_refusal)?;
         let log = EbpfLogger::init(&mut object)?;
-        let program = object.program_mut("kafkatap").context("no filter")?;
-        let program: &mut SocketFilter = program.try_into()?;
-        program.load().map_err(explain_rejection)?;
-        let verified = program
-            .info()
-            .ok()
-            .and_then(|it| it.verified_instruction_count());
-        if let Some(instructions) = verified {
-            log::debug!("the verifier checked {instructions} instructions");
-        }
-        sockets.attach(program)?;
+        let follow = load_program(&mut object, "kafkatap_follow")?.fd()?.try_clone()?;
+        let programs = object.map_mut("PROGRAMS").context("no map PROGRAMS")?;
+        ProgramArray::try_from(programs)?.set(0, &follow, 0)?;
+        sockets.attach(load_program(&mut object, "kafkatap")?)?;
 
         Ok(Self {
             ring: Ring::new(take(&mut object, "SPANS")?, settings.ring_bytes)?,
@@ -95,6 +88,16 @@ fn load_maps(settings: &Settings, fold_capacity: u32) -> Result<Ebpf> {
         .map_max_entries("FOLDS", fold_capacity)
         .load(OBJECT)?;
     Ok(object)
+}
+
+fn load_program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a SocketFilter> {
+    let program = object.program_mut(name);
+    let program: &mut SocketFilter = program.with_context(|| format!("no program {name}"))?.try_into()?;
+    program.load().map_err(explain_rejection)?;
+    if let Some(instructions) = program.info().ok().and_then(|it| it.verified_instruction_count()) {
+        log::debug!("the verifier checked {instructions} instructions of {name}");
+    }
+    Ok(program)
 }
 
 fn take<T: TryFrom<Map, Error = MapError>>(object: &mut Ebpf, name: &str) -> Result<T> {

@@ -67,7 +67,7 @@ enum Prelude {
 
 pub struct Session {
     pub connection: Connection,
-    opened: Nanos,
+    pub opened: Nanos,
     prelude: Option<Box<Prelude>>,
     pending: Pending,
     fetch: Option<Box<FetchSession>>,

@@ -166,13 +166,15 @@ impl Sessions {
         }
         if let Some(first) = self.twins.find(span)
             && let [Some(first), Some(later)] = self.table.get_disjoint_mut([&first, &id])
+            && first.role != Role::Twin
         {
             merge(first, later, span.sender(), |broker, translated| {
                 let direction = locator.locate(broker, translated);
                 (direction, role_for(direction, self.only))
             });
-        } else if let Some(tracked) = self.table.get_mut(&id) {
-            tracked.spans += 1;
+        }
+        if let Some(tracked) = self.table.get_mut(&id) {
+            tracked.spans = tracked.spans.saturating_add(1);
         }
     }
 
@@ -280,17 +282,22 @@ fn merge(
         Sender::Client => merged.broker = after.broker,
         Sender::Broker => merged.client = after.client,
     }
-    let translated = addresses(&first.flow).1 != after.broker;
+    let translated = [&first.flow, &later.flow].iter().any(|flow| addresses(flow).1 != merged.broker);
     let role;
     (merged.direction, role) = locate(merged.broker.ip(), translated);
-    later.spans = twins::SPANS;
-    later.role = Role::Twin;
-    if first.role == Role::Unwanted {
-        // The filter may have been told to mute it already.
-        later.session.connection.endpoints = merged;
-        later.role = role;
-    } else if first.role == Role::Followed && !first.session.is_classified() {
-        first.session.connection.endpoints = merged;
-        first.role = role;
+
+    // The older one has seen more: a bridge can show a tuple that only responses have. But the
+    // filter may have muted an unwanted one already.
+    let rank = |it: &Tracked| (it.role != Role::Followed, it.session.opened);
+    let (kept, twin) = if rank(first) <= rank(later) || first.role == Role::Metered {
+        (first, later)
+    } else {
+        (later, first)
+    };
+    twin.spans = twins::SPANS;
+    twin.role = Role::Twin;
+    if kept.role == Role::Followed && !kept.session.is_classified() {
+        kept.session.connection.endpoints = merged;
+        kept.role = role;
     }
 }
