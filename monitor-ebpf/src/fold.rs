@@ -1,7 +1,8 @@
 //! Counters that stand in for requests when shipping each one is too dear.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
+use crate::head::Head;
 use crate::records::Flow;
 
 /// When to fold a request.
@@ -23,7 +24,8 @@ pub struct FoldKey {
     pub connection: u64,
     pub api_key: i16,
     pub api_version: i16,
-    padding: u32,
+    /// See `client_mark`; 0 if the id was in another segment.
+    pub client_mark: u32,
 }
 
 /// Requests that were counted in place of being shipped. The counts only grow.
@@ -37,16 +39,15 @@ pub struct Fold {
     streak: u32,
 }
 
-impl FoldKey {
-    #[inline(always)]
-    pub fn new(connection: u64, api_key: i16, api_version: i16) -> Self {
-        Self {
-            connection,
-            api_key,
-            api_version,
-            padding: 0,
-        }
-    }
+/// Tells apart the client ids of one connection by their length and their `tail`: the last bytes,
+/// as many as fit, and zeros after them.
+#[inline(always)]
+pub fn client_mark(len: usize, tail: &Head) -> u32 {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let [first, second]: [u64; 2] = transmute!(*tail);
+    let mixed = first.wrapping_mul(ODD).rotate_left(32) ^ second;
+    let mixed = (mixed.wrapping_mul(ODD).rotate_left(32) ^ len as u64).wrapping_mul(ODD);
+    (mixed >> 32) as u32 | 1
 }
 
 impl Fold {

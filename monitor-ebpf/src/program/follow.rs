@@ -182,14 +182,10 @@ impl Tap for Kernel {
     }
 
     #[inline(always)]
-    fn fold(&mut self, head: &Head, folding: Folding) -> bool {
+    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> bool {
         let folding: u32 = transmute!(folding);
-        fold_request(
-            head.api_key().into(),
-            head.api_version().into(),
-            head.size(),
-            folding,
-        ) != 0
+        let (key, version) = (head.api_key().into(), head.api_version().into());
+        fold_request(key, version, client_mark, head.size(), folding) != 0
     }
 }
 
@@ -197,13 +193,24 @@ impl Tap for Kernel {
 /// a chain of calls has 512 bytes in all.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn fold_request(api_key: i32, api_version: i32, size: u32, folding: u32) -> u32 {
+extern "C" fn fold_request(
+    api_key: i32,
+    api_version: i32,
+    client_mark: u32,
+    size: u32,
+    folding: u32,
+) -> u32 {
     // SAFETY: no caller holds the outbox across this call.
     let Some(outbox) = (unsafe { maps::scratch(&OUTBOX) }) else {
         return 0;
     };
     let (header, folding) = (outbox.header(), transmute!(folding));
-    let key = FoldKey::new(header.connection, api_key as i16, api_version as i16);
+    let key = FoldKey {
+        connection: header.connection,
+        api_key: api_key as i16,
+        api_version: api_version as i16,
+        client_mark,
+    };
     maps::count(Counter::FoldActivity);
     let counted = match FOLDS.get_ptr_mut(&key) {
         // SAFETY: the entry is freed only once its connection is over, and only the holder of that

@@ -2,8 +2,8 @@
 
 use super::{Pressure, Tap, Walk};
 use crate::connection::Trust;
-use crate::fold::Folding;
-use crate::head::HEAD_LEN;
+use crate::fold::{Folding, client_mark};
+use crate::head::{HEAD_LEN, Head};
 use crate::records::MAX_KEPT;
 
 const PRODUCE: i16 = 0;
@@ -65,7 +65,8 @@ impl Walk {
 
         if let Some(folding) = self.folding(key, tap) {
             self.talk.folds = 1;
-            if tap.fold(head, folding) {
+            let client_mark = self.client_mark(header_len, tap);
+            if tap.fold(&self.side.head, client_mark, folding) {
                 return 0;
             }
         }
@@ -80,6 +81,23 @@ impl Walk {
                 PRODUCE => RECORDS_PREFIX,
                 _ => REQUEST_PREFIX,
             }
+    }
+
+    #[inline(always)]
+    fn client_mark(&mut self, header_len: u32, tap: &impl Tap) -> u32 {
+        let len = (header_len as usize).saturating_sub(HEAD_LEN);
+        let tail_len = len.min(size_of::<Head>());
+        let end = self.side.frame_at + u64::from(header_len);
+        let start = end - tail_len as u64;
+        if start < self.segment.start || end > self.segment.end {
+            return 0;
+        }
+        self.client_id_tail = Head::default();
+        if tail_len > 0 {
+            let at = (start - self.segment.start) as u32;
+            tap.read(at, &mut self.client_id_tail, 0, tail_len);
+        }
+        client_mark(len, &self.client_id_tail)
     }
 
     #[inline(always)]

@@ -58,7 +58,7 @@ pub trait Tap {
     /// Returns false if the ring had no room.
     fn ship(&mut self, extent: Extent) -> bool;
     /// Returns true if it counted the request, which must then not be shipped.
-    fn fold(&mut self, head: &Head, folding: Folding) -> bool;
+    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> bool;
 }
 
 #[derive(FromBytes)]
@@ -66,6 +66,8 @@ pub trait Tap {
 pub struct Walk {
     side: Side,
     talk: Talk,
+    /// Here and not on the stack, which is short.
+    client_id_tail: Head,
     segment: Segment,
     /// Where the segment's new bytes start.
     fresh: u64,

@@ -40,7 +40,11 @@ impl Twins {
         };
         let key = (span.sender(), header.offset as u32, header.ack as u32);
         let first = self.0.get_or_insert_with(key, sighting);
-        let window = if span.has(SpanFlags::OPENED) { OPENING_WINDOW } else { WINDOW };
+        let window = if span.has(SpanFlags::OPENED) {
+            OPENING_WINDOW
+        } else {
+            WINDOW
+        };
         if first.vantage == header.vantage || span.time().since(first.time) > window {
             *first = sighting();
         }

@@ -231,6 +231,7 @@ impl Live {
                 flow: fold.flow,
                 key: ApiKey(key.api_key),
                 version: key.api_version,
+                client_mark: key.client_mark,
                 requests,
                 bytes,
             };

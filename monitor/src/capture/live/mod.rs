@@ -50,7 +50,9 @@ impl Filter {
             .saturating_mul(FOLDS_PER_CONNECTION);
         let mut object = load_maps(settings, fold_capacity).map_err(host::explain_refusal)?;
         let log = EbpfLogger::init(&mut object)?;
-        let follow = load_program(&mut object, "kafkatap_follow")?.fd()?.try_clone()?;
+        let follow = load_program(&mut object, "kafkatap_follow")?
+            .fd()?
+            .try_clone()?;
         let programs = object.map_mut("PROGRAMS").context("no map PROGRAMS")?;
         ProgramArray::try_from(programs)?.set(0, &follow, 0)?;
         sockets.attach(load_program(&mut object, "kafkatap")?)?;
@@ -92,9 +94,15 @@ fn load_maps(settings: &Settings, fold_capacity: u32) -> Result<Ebpf> {
 
 fn load_program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a SocketFilter> {
     let program = object.program_mut(name);
-    let program: &mut SocketFilter = program.with_context(|| format!("no program {name}"))?.try_into()?;
+    let program: &mut SocketFilter = program
+        .with_context(|| format!("no program {name}"))?
+        .try_into()?;
     program.load().map_err(explain_rejection)?;
-    if let Some(instructions) = program.info().ok().and_then(|it| it.verified_instruction_count()) {
+    if let Some(instructions) = program
+        .info()
+        .ok()
+        .and_then(|it| it.verified_instruction_count())
+    {
         log::debug!("the verifier checked {instructions} instructions of {name}");
     }
     Ok(program)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kafkatap_ebpf::{HEAD_LEN, Head, RESPONSE_HEAD_LEN};
+use kafkatap_ebpf::{HEAD_LEN, Head, RESPONSE_HEAD_LEN, client_mark};
 
 use super::Reading;
 use super::fetch::FetchSession;
@@ -63,10 +63,10 @@ impl<O: Observer> Reading<'_, O> {
         else {
             return self.discard(&head, frame.bytes.len());
         };
-        let session = &mut *self.session;
-        if session.connection.client_id.exact().as_bytes() != client_id {
-            session.connection.client_id = self.shared.names.client_id(client_id);
+        if self.session.connection.client_id.exact().as_bytes() != client_id {
+            self.change_client_id(client_id);
         }
+        let session = &mut *self.session;
         let summary = body.summarise_request();
         if let Some((name, version)) = summary.software {
             session.connection.software = Some(Software {
@@ -162,6 +162,27 @@ impl<O: Observer> Reading<'_, O> {
         };
         (self.observer).on_event(Event::On(&session.connection, self.now, unanswered));
         session.pending.mark_reported();
+    }
+
+    /// Clients keep one id on a connection, but a proxy need not, and folded requests have only a
+    /// mark to tell whose they are.
+    fn change_client_id(&mut self, bytes: &[u8]) {
+        let connection = &mut self.session.connection;
+        let new = self.shared.names.client_id(bytes);
+        let old = std::mem::replace(&mut connection.client_id, new.clone());
+        if self.session.spoke_kafka {
+            let mark = |id: &[u8]| {
+                let tail = &id[id.len().saturating_sub(size_of::<Head>())..];
+                (
+                    connection.endpoints.client,
+                    client_mark(id.len(), &Head::of(tail)),
+                )
+            };
+            self.shared
+                .client_marks
+                .insert(mark(old.exact().as_bytes()), old);
+            self.shared.client_marks.insert(mark(bytes), new);
+        }
     }
 
     /// Counts a frame that is not a request, or whose header was not all captured.

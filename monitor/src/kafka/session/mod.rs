@@ -19,8 +19,8 @@ use self::opening::Opening;
 use self::pending::Pending;
 use super::names::Names;
 use super::{
-    Activity, ApiRange, Connection, Endpoints, Event, Foreign, Identity, Observer, Protocol,
-    Silence, Text,
+    Activity, ApiRange, ClientId, Connection, Endpoints, Event, Foreign, Identity, Observer,
+    Protocol, Silence, Text,
 };
 use crate::recent::Recent;
 use crate::stream::{Budget, Frame, Interruption, Lease, Nanos, Preamble, Sender, Sink};
@@ -42,6 +42,8 @@ pub struct Shared {
     principals: Recent<Text, ()>,
     /// What each listener's Kafka connections were last seen to speak.
     listeners: Recent<SocketAddr, Protocol>,
+    /// The ids of connections that have used several, by client address and `client_mark`.
+    pub client_marks: Recent<(SocketAddr, u32), ClientId>,
     api_ranges: Vec<ApiRange>,
 }
 
@@ -53,6 +55,7 @@ impl Shared {
             trusted_proxies,
             principals: Recent::new(10_000),
             listeners: Recent::new(4096),
+            client_marks: Recent::new(8192),
             api_ranges: Vec::new(),
         }
     }

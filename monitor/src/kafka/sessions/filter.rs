@@ -31,6 +31,7 @@ pub struct Folded {
     pub flow: Flow,
     pub key: ApiKey,
     pub version: i16,
+    pub client_mark: u32,
     pub requests: u64,
     pub bytes: u64,
 }
@@ -94,8 +95,14 @@ impl Sessions {
             requests: folded.requests,
             bytes: folded.bytes,
         };
-        let mut report =
-            |connection: &Connection| out.on_event(Event::On(connection, now, activity));
+        let marks = &self.shared.client_marks;
+        let mut report = |connection: &Connection| {
+            let mut connection = connection.clone();
+            if let Some(id) = marks.peek(&(connection.endpoints.client, folded.client_mark)) {
+                connection.client_id = id.clone();
+            }
+            out.on_event(Event::On(&connection, now, activity));
+        };
         if let Some(tracked) = self.table.get_mut(&folded.connection) {
             tracked.folds = true;
             if tracked.is_wanted() {
@@ -108,7 +115,7 @@ impl Sessions {
             if role_for(endpoints.direction, self.only) == Role::Followed {
                 let mut unseen = Session::new(endpoints, false, now, &mut self.shared).connection;
                 unseen.client_id = self.shared.names.client_id(UNSEEN_CLIENT);
-                report(&unseen);
+                out.on_event(Event::On(&unseen, now, activity));
             }
         }
     }

@@ -282,7 +282,9 @@ fn merge(
         Sender::Client => merged.broker = after.broker,
         Sender::Broker => merged.client = after.client,
     }
-    let translated = [&first.flow, &later.flow].iter().any(|flow| addresses(flow).1 != merged.broker);
+    let translated = [&first.flow, &later.flow]
+        .iter()
+        .any(|flow| addresses(flow).1 != merged.broker);
     let role;
     (merged.direction, role) = locate(merged.broker.ip(), translated);
 
