@@ -47,8 +47,10 @@ impl Summary {
     }
 
     pub(super) fn watches(&self, packet: &Packet<'_>) -> bool {
-        let ends = [packet.source.port(), packet.destination.port()];
-        self.ports.iter().any(|port| ends.contains(port))
+        let (source, destination) = (packet.source.port(), packet.destination.port());
+        self.ports
+            .iter()
+            .any(|&port| port == source || port == destination)
     }
 
     /// A sentence for each reason why the files may hide requests. Empty if there is none.

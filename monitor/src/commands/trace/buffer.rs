@@ -1,7 +1,8 @@
 //! Output that is being put together. `write!` would take most of the time of reading a file.
 
 use std::fmt::{Display, Write};
-use std::net::SocketAddr;
+
+const SPACES: &str = "                                                                ";
 
 #[derive(Default)]
 pub struct Buffer(pub String);
@@ -27,22 +28,39 @@ impl Buffer {
     #[inline]
     pub fn decimal(&mut self, value: u64, decimals: u32) -> &mut Self {
         let unit = 10u64.pow(decimals);
-        self.integer(value / unit).put(".");
-        self.put(&itoa::Buffer::new().format(unit + value % unit)[1..])
+        self.integer(value / unit)
+            .put(".")
+            .digits(value % unit, decimals)
     }
 
-    pub fn address(&mut self, address: SocketAddr) -> &mut Self {
-        let SocketAddr::V4(address) = address else {
-            return self.display(address);
-        };
-        for (octet, separator) in address.ip().octets().into_iter().zip(['.', '.', '.', ':']) {
-            self.integer(octet).0.push(separator);
-        }
-        self.integer(address.port())
+    /// `value` with leading zeros, in exactly `count` digits.
+    #[inline]
+    pub fn digits(&mut self, value: u64, count: u32) -> &mut Self {
+        self.put(&itoa::Buffer::new().format(10u64.pow(count) + value)[1..])
     }
 
+    #[inline]
     pub fn spaces(&mut self, count: usize) -> &mut Self {
-        const SPACES: &str = "                                                                ";
-        self.put(&SPACES[..count.min(SPACES.len())])
+        // A copy of constant length needs no call.
+        let end = self.0.len() + count;
+        self.put(SPACES).0.truncate(end);
+        self
     }
+
+    /// Puts spaces before what has been written since `start`.
+    #[inline]
+    pub fn indent(&mut self, start: usize, count: usize) -> &mut Self {
+        self.0.insert_str(start, &SPACES[..count.min(SPACES.len())]);
+        self
+    }
+}
+
+/// The bytes as text, if they are printable ASCII other than `special`.
+#[inline]
+pub fn plain(bytes: &[u8], special: impl Fn(u8) -> bool) -> Option<&str> {
+    let is_plain = |&byte: &u8| matches!(byte, b' '..=b'~') && !special(byte);
+    bytes
+        .iter()
+        .all(is_plain)
+        .then(|| str::from_utf8(bytes).ok())?
 }

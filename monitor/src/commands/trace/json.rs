@@ -1,6 +1,6 @@
 //! One JSON object a line.
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, plain};
 use super::line::Line;
 use crate::kafka::protocol::{Members, Node, Side, Value, topic_id_text};
 use crate::terminal;
@@ -12,9 +12,9 @@ pub fn write(out: &mut Buffer, line: &Line<'_>, verbose: bool) {
         Side::Request => r#"{"kind":"request","time":""#,
         Side::Response => r#"{"kind":"response","time":""#,
     });
-    out.display(humantime::format_rfc3339_micros(line.time));
-    out.put(r#"","client":""#).address(message.endpoints.client);
-    out.put(r#"","broker":""#).address(message.endpoints.broker);
+    out.put(line.stamp.time);
+    out.put(r#"","client":""#).put(line.stamp.client);
+    out.put(r#"","broker":""#).put(line.stamp.broker);
     out.put(r#"","api_key":"#).integer(header.key.0);
     out.put(r#","api":""#).put(header.key.name());
     out.put(r#"","api_version":"#).integer(header.version);
@@ -113,10 +113,13 @@ fn value(out: &mut Buffer, value: Value<'_>) {
 /// Escapes more than JSON asks for, since this output reaches terminals too.
 fn string<'o>(out: &'o mut Buffer, bytes: &[u8]) -> &'o mut Buffer {
     out.put("\"");
+    if let Some(text) = plain(bytes, |byte| matches!(byte, b'"' | b'\\')) {
+        return out.put(text).put("\"");
+    }
     for character in String::from_utf8_lossy(bytes).chars() {
         match character {
             '"' | '\\' => out.0.extend(['\\', character]),
-            ' '..='~' => out.0.push(character),
+
             _ if terminal::is_unsafe(character) => {
                 for unit in character.encode_utf16(&mut [0; 2]) {
                     out.display(format_args!("\\u{unit:04x}"));

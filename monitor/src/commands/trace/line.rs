@@ -1,7 +1,9 @@
 //! What trace says about one message, in any format.
 
 use std::borrow::Cow;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+
+use super::stamps::Stamp;
 
 use super::process::Process;
 use crate::filter::Message;
@@ -63,12 +65,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn read(response: &Message<'_>, names: &mut TopicNames) -> Self {
+    pub fn read(message: &Message<'_>) -> Self {
         let mut outcome = Self::default();
-        response.body.read_response(|item| match item {
+        if message.side == Side::Request {
+            return outcome;
+        }
+        message.body.read_response(|item| match item {
             ResponseItem::Error(code) => outcome.errors.push(code),
             ResponseItem::Throttle(time) => outcome.throttle = Some(time),
-            ResponseItem::TopicName { id, name } => names.learn(id, name),
+
             _ => {}
         });
         outcome
@@ -76,7 +81,7 @@ impl Outcome {
 }
 
 pub struct Line<'a> {
-    pub time: SystemTime,
+    pub stamp: Stamp<'a>,
     pub message: &'a Message<'a>,
     pub outcome: Outcome,
     pub process: Option<&'a Process>,

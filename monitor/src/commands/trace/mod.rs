@@ -4,6 +4,7 @@ mod buffer;
 mod json;
 mod line;
 mod process;
+mod stamps;
 mod text;
 mod tracer;
 

@@ -2,8 +2,9 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, plain};
 use super::line::Line;
+use super::stamps::Stamp;
 use crate::kafka::protocol::{Members, Node, Side, Value, topic_id_text};
 use crate::terminal;
 
@@ -35,7 +36,6 @@ pub struct Text {
     colour: bool,
     /// By column. They start wide enough for most values, and grow when one is wider.
     widths: [usize; 7],
-    cell: Buffer,
 }
 
 impl Text {
@@ -43,7 +43,6 @@ impl Text {
         Self {
             colour,
             widths: [21, 18, 25, 6, 9, 11, 20],
-            cell: Buffer::default(),
         }
     }
 
@@ -54,34 +53,36 @@ impl Text {
             Side::Request => ("-> ", CYAN),
             Side::Response => ("<- ", GREEN),
         };
-        self.cell
-            .display(humantime::format_rfc3339_micros(line.time));
-        let time_of_day = &self.cell.0["yyyy-mm-ddT".len()..self.cell.0.len() - "Z".len()];
+        let Stamp {
+            time,
+            client,
+            broker,
+        } = line.stamp;
+        let time_of_day = &time["yyyy-mm-ddT".len()..time.len() - "Z".len()];
         self.paint(out, DIM, |out| out.put(time_of_day)).put(" ");
-        self.cell.0.clear();
-
-        self.cell.address(message.endpoints.client);
-        self.column(out, Column::Client, "");
+        self.column(out, Column::Client, "", |out| out.put(client));
         self.paint(out, tint, |out| out.put(arrow));
-        self.cell.address(message.endpoints.broker);
-        self.column(out, Column::Broker, "");
-        self.cell.put(header.key.name());
-        if !header.key.is_known() {
-            self.cell.put("(").integer(header.key.0).put(")");
-        }
-        self.cell.put(" v").integer(header.version);
-        self.column(out, Column::Api, tint);
-        self.cell.put("#").integer(header.correlation_id);
-        self.column(out, Column::CorrelationId, DIM);
-        self.cell.integer(message.size).put(" B");
-        self.column(out, Column::Size, "");
-        if let Some(latency) = message.latency {
-            self.cell.decimal(latency.as_micros() as u64, 3).put(" ms");
-        }
-        self.column(out, Column::Latency, "");
-        word(&mut self.cell, header.client_id.as_bytes());
-        self.column(out.put(" "), Column::ClientId, BOLD);
-
+        self.column(out, Column::Broker, "", |out| out.put(broker));
+        self.column(out, Column::Api, tint, |out| {
+            out.put(header.key.name());
+            if !header.key.is_known() {
+                out.put("(").integer(header.key.0).put(")");
+            }
+            out.put(" v").integer(header.version)
+        });
+        self.column(out, Column::CorrelationId, DIM, |out| {
+            out.put("#").integer(header.correlation_id)
+        });
+        self.column(out, Column::Size, "", |out| {
+            out.integer(message.size).put(" B")
+        });
+        self.column(out, Column::Latency, "", |out| match message.latency {
+            Some(latency) => out.decimal(latency.as_micros() as u64, 3).put(" ms"),
+            None => out,
+        });
+        self.column(out.put(" "), Column::ClientId, BOLD, |out| {
+            word(out, header.client_id.as_bytes())
+        });
         self.remarks(out, line);
         end_line(out);
         if let Some(body) = verbose.then(|| line.body()).flatten() {
@@ -95,30 +96,36 @@ impl Text {
         }
     }
 
-    /// Moves the cell to the output, padded and followed by a space.
-    #[inline]
-    fn column(&mut self, out: &mut Buffer, column: Column, style: &str) {
-        let cell = &self.cell.0;
-        let width = if cell.is_ascii() {
-            cell.len()
-        } else {
-            cell.width()
-        };
+    /// Writes a cell, padded and followed by a space.
+    #[inline(always)]
+    fn column(
+        &mut self,
+        out: &mut Buffer,
+        column: Column,
+        style: &str,
+        write: impl FnOnce(&mut Buffer) -> &mut Buffer,
+    ) {
+        let (start, mut width) = (out.0.len(), 0);
+        self.paint(out, style, |out| {
+            let start = out.0.len();
+            let cell = &write(out).0[start..];
+            // Only a client id can be other than ASCII.
+            let is_narrow = !matches!(column, Column::ClientId) || cell.is_ascii();
+            width = if is_narrow { cell.len() } else { cell.width() };
+            out
+        });
         let room = &mut self.widths[column as usize];
         if width <= MAX_COLUMN {
             *room = width.max(*room);
         }
         let padding = room.saturating_sub(width);
-        let (before, after) = match column {
-            Column::Size | Column::Latency => (padding, 0),
-            _ => (0, padding),
+        match column {
+            Column::Size | Column::Latency => out.indent(start, padding).put(" "),
+            _ => out.spaces(padding + 1),
         };
-        self.paint(out.spaces(before), style, |out| out.put(cell))
-            .spaces(after + 1);
-        self.cell.0.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     fn paint<'o>(
         &self,
         out: &'o mut Buffer,
@@ -264,12 +271,11 @@ fn nodes<'n, 'a>(node: &'n Node<'a>) -> &'n [Node<'a>] {
 
 /// Text from the wire, in quotes if it could be taken for anything else.
 fn word<'o>(out: &'o mut Buffer, bytes: &[u8]) -> &'o mut Buffer {
-    let text = String::from_utf8_lossy(bytes);
-    let is_plain =
-        |byte: &u8| matches!(byte, b'!'..=b'~') && !matches!(byte, b'"' | b'\\' | b',' | b'=');
-    if !bytes.is_empty() && bytes.iter().all(is_plain) {
-        return out.put(&text);
+    let special = |byte| matches!(byte, b' ' | b'"' | b'\\' | b',' | b'=');
+    if let Some(text) = plain(bytes, special).filter(|text| !text.is_empty()) {
+        return out.put(text);
     }
+    let text = String::from_utf8_lossy(bytes);
     let text = text.replace('\\', r"\\").replace('"', "\\\"");
     out.put("\"").put(&terminal::escape(&text)).put("\"")
 }

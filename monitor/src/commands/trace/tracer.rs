@@ -9,6 +9,7 @@ use indicatif::ProgressBar;
 use super::buffer::Buffer;
 use super::line::{Line, Outcome, TopicNames};
 use super::process::Processes;
+use super::stamps::Stamps;
 use super::text::Text;
 use super::{Args, Output, json};
 use crate::filter::{Evidence, Filter, Message};
@@ -40,6 +41,7 @@ pub struct Tracer {
     verbose: bool,
     lines_left: u64,
     clock: Clock,
+    stamps: Stamps,
     names: TopicNames,
     pending: Recent<Exchange, Evidence>,
     /// The times of requests shown as unconfirmed, which a late answer reports a second time.
@@ -68,6 +70,7 @@ impl Tracer {
             verbose: args.verbose,
             lines_left: args.count.unwrap_or(u64::MAX),
             clock: Clock::default(),
+            stamps: Stamps::new(),
             names: TopicNames::new(),
             pending: Recent::new(MAX_PENDING),
             guesses: Recent::new(MAX_PENDING),
@@ -138,7 +141,7 @@ impl Tracer {
                     unconfirmed: matches!(activity, Activity::UnconfirmedRequest(_)),
                     body: request.body,
                 };
-                self.on_message(request.time, &message, Outcome::default());
+                self.on_message(request.time, &message);
             }
             Activity::Response(response) => {
                 let message = Message {
@@ -150,10 +153,10 @@ impl Tracer {
                     unconfirmed: false,
                     body: response.body,
                 };
-                // Before the filter, which may hide the response that names a topic.
-                let outcome = Outcome::read(&message, &mut self.names);
-                self.on_message(response.time, &message, outcome);
+
+                self.on_message(response.time, &message);
             }
+            Activity::TopicNamed(id, name) => self.names.learn(id, name.as_bytes()),
             Activity::Folded { requests, .. } => self.miss(Unshown::Folded, requests),
             Activity::Classified { .. } if connection.protocol == Protocol::Tls => {
                 self.miss(Unshown::Tls, 1)
@@ -166,7 +169,7 @@ impl Tracer {
         }
     }
 
-    fn on_message(&mut self, time: Nanos, message: &Message<'_>, outcome: Outcome) {
+    fn on_message(&mut self, time: Nanos, message: &Message<'_>) {
         self.saw_kafka = true;
         if self.is_done() || !self.matches(message) {
             return;
@@ -183,9 +186,9 @@ impl Tracer {
             .as_mut()
             .and_then(|known| known.find(message.endpoints));
         let line = Line {
-            time: self.clock.wall(time),
+            stamp: self.stamps.get(self.clock.wall(time), message.endpoints),
             message,
-            outcome,
+            outcome: Outcome::read(message),
             process: process.as_deref(),
             names: &self.names,
         };

@@ -78,7 +78,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A string's bytes, or `None` for null.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Result<Option<&'a [u8]>> {
         let length = if self.flexible {
             self.compact_length()?
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The length that precedes bytes or an array, or `None` for null.
-    #[inline]
+    #[inline(always)]
     pub fn length(&mut self) -> Result<Option<usize>> {
         if self.flexible {
             self.compact_length()
@@ -99,7 +99,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Skips the tagged fields (KIP-482) that end a header or a struct in flexible versions.
-    #[inline]
+    #[inline(always)]
     pub fn skip_tags(&mut self) -> Result<()> {
         if self.flexible {
             for _ in 0..self.varint()? {
@@ -117,8 +117,19 @@ impl<'a> Reader<'a> {
     }
 
     /// An unsigned varint of at most 32 bits.
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self) -> Result<usize> {
+        match *self.rest {
+            [byte @ ..0x80, ref rest @ ..] => {
+                self.rest = rest;
+                Ok(byte.into())
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    #[inline(never)]
+    fn long_varint(&mut self) -> Result<usize> {
         let mut value = 0u64;
         for shift in [0, 7, 14, 21, 28] {
             let byte = self.u8()?;

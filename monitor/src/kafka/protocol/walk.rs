@@ -19,7 +19,7 @@ pub(super) trait Visitor<'a> {
 
 impl<'a> Body<'a> {
     /// The body's layout, and a reader at its first field.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(self, side: Side) -> Option<(&'static Layout, Reader<'a>)> {
         if side == Side::Response && self.key == ApiKey::API_VERSIONS {
             return self.open_api_versions_response();
