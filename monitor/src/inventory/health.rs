@@ -30,7 +30,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub(super) fn new(samples: &[Sample]) -> Self {
+    pub fn new(samples: &[Sample]) -> Self {
         let sum = |name| {
             named(samples, name)
                 .map(Sample::count)

@@ -78,9 +78,13 @@ fn prometheus_remembers_what_a_restarted_daemon_forgot() {
     // One request, so that its series never shows an increase.
     link.connect().call(&old_join("legacy"));
     prometheus.wait_for_data("kafkatap_requests_total");
+    let mut modern = link.connect();
     daemon.stop();
     let daemon = Daemon::start(&link.host, &address);
-    link.connect().call(&Request::heartbeat("modern"));
+    // A connection joined midway is no blind spot, even if its first answer is slow to come.
+    modern.send(&Request::produce("modern", 0, b"record"));
+    daemon.settled_scrape();
+    modern.call(&Request::heartbeat("modern"));
     prometheus.wait_for_data("kafkatap_requests_total{client_id='modern'}");
 
     report(

@@ -14,7 +14,7 @@ use super::Args;
 use crate::capture::file::{Files, Step};
 use crate::commands::source::{self, prometheus};
 use crate::config::Config;
-use crate::inventory::{self, METRICS, Sample, Summary};
+use crate::inventory::{self, Capture, METRICS, Sample, Summary};
 use crate::metrics::{Monitor, Series, Snapshot, Value};
 use crate::pipeline::{Live, Replay};
 
@@ -115,15 +115,13 @@ fn from_daemons(args: &Args, config: &Config, catalogue: Snapshot) -> Result<Gat
     if failures.len() == daemons.len() && config.policy.target_release.is_none() {
         bail!("{}", failures.join("; "));
     }
-    let description = match &daemons[..] {
-        [daemon] => {
-            format!("the daemon at {daemon} (it forgets idle clients; --prometheus does not)")
-        }
-        _ => format!(
-            "{} daemons (they forget idle clients; --prometheus does not)",
-            daemons.len()
-        ),
+    let mut description = match &daemons[..] {
+        [daemon] => format!("the daemon at {daemon}"),
+        _ => format!("{} daemons", daemons.len()),
     };
+    if let Some(started) = Capture::new(&samples).started {
+        description += &format!(", up since {started} (idle clients expire)");
+    }
     Ok(Gathered::fetched(description, samples, failures, catalogue))
 }
 

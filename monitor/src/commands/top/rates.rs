@@ -1,6 +1,6 @@
 //! From successive readings of counters to rates and their recent history.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -137,11 +137,21 @@ impl Rates {
         }
     }
 
-    /// Latest first.
+    /// Latest first, without a sender's earlier repeats, which would crowd out the rest.
     pub fn findings(&self) -> Vec<&Finding> {
         let mut findings =
             Vec::from_iter(self.sources.values().flat_map(|source| &source.findings));
         findings.sort_by(|a, b| b.time.cmp(&a.time));
+        let mut seen = HashSet::new();
+        findings.retain(|&it| {
+            seen.insert((
+                it.finding,
+                &it.client_id,
+                it.client.ip(),
+                it.api_key,
+                it.api_version,
+            ))
+        });
         findings
     }
 

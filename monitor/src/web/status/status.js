@@ -11,7 +11,7 @@
  *   losses: Record<string, number> }} Capture
  * @typedef {{ clients: Client[], capture: Capture, blind_spots: string[] }} Inventory
  * @typedef {{ time: string, finding: string, client_id: string, client: string, count: number,
- *   message: string }} Finding
+ *   api_key?: number, api_version?: number, reason: string, message: string }} Finding
  * @typedef {{ total: number, rates: number[] }} Trend
  */
 
@@ -86,7 +86,7 @@ function showHealth(capture) {
   const losses = sum(Object.values(capture.losses));
   const tiles = [
     [`Capture on ${Object.keys(capture.interfaces).join(", ")}`, attached ? "Attached" : "Detached", attached ? "good" : "bad"],
-    ["Requests per second", currentRate(overall), ""],
+    ["Requests/s", currentRate(overall), ""],
     ["Open connections", number.format(capture.open_connections), ""],
     ["Ring buffer", `${Math.round(100 * capture.ring_fill_ratio)}% full`, ""],
     ["Losses", number.format(losses), losses > 0 ? "bad" : "good"],
@@ -121,9 +121,26 @@ function showClients(clients) {
   fillTable("clients", rows, "No requests yet.");
 }
 
+/**
+ * Latest first, with each sender's repeats in one entry so that they crowd out nothing else.
+ * @type {(oldestFirst: Finding[]) => Finding[]}
+ */
+function mergeRepeats(oldestFirst) {
+  /** @type {Map<string, Finding>} */
+  const merged = new Map();
+  for (const event of oldestFirst.reverse()) {
+    const address = event.client.replace(/:\d+$/, "");
+    const key = JSON.stringify([event.finding, event.client_id, address, event.api_key, event.api_version, event.reason]);
+    const latest = merged.get(key);
+    if (latest) latest.count += event.count;
+    else merged.set(key, event);
+  }
+  return [...merged.values()];
+}
+
 /** @type {(findings: Finding[]) => void} */
 function showFindings(findings) {
-  const rows = findings.slice(-FINDINGS_SHOWN).reverse().map((finding) => [
+  const rows = mergeRepeats(findings).slice(0, FINDINGS_SHOWN).map((finding) => [
     cell(finding.time.slice(0, 19).replace("T", " ")),
     cell(finding.finding, "bad"),
     cell(finding.client_id, "name"),
