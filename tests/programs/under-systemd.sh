@@ -35,7 +35,7 @@ printf '[Service]\nStandardOutput=append:/run/kafkatap.log\n' \
     >/etc/systemd/system/kafkatap.service.d/log.conf
 mkdir /etc/default
 echo KAFKATAP_EVENTS_FILE=/var/log/kafkatap/events.jsonl >/etc/default/kafkatap
-container=test unshare -pfm --mount-proc /bin/systemd --unit=basic.target --log-target=console \
+container='test' unshare -pfm --mount-proc /bin/systemd --unit=basic.target --log-target=console \
     >/run/systemd.log 2>&1 &
 eventually systemctl is-active basic.target
 

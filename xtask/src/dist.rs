@@ -58,6 +58,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         "--sort=name",
     ]);
     tar.arg(format!("--transform=s/^usr/{name}/"));
+    // Where zsh looks under /usr/local.
+    tar.arg("--transform=s,zsh/vendor-completions,zsh/site-functions,");
     execute(
         tar.arg("-czf")
             .arg(&tarball)

@@ -56,13 +56,10 @@ impl LogLimit {
 
 fn describe(finding: &Finding) -> String {
     let kind: &str = finding.finding.into();
-    let mut line = format!(
-        "{kind} from {} (client id '{:.200}') at {}",
-        finding.client, finding.client_id, finding.broker
-    );
+    let mut line = format!("{kind} at {}", finding.broker);
     if finding.count > 1 {
         let _ = write!(line, ", {} times", finding.count);
     }
-    let _ = write!(line, ": {:.1000}", finding.message);
+    let _ = write!(line, ": {:.2000}", finding.message);
     line
 }

@@ -17,7 +17,7 @@ fn finding(address: &str, client_id: &str) -> Finding {
         "broker": "10.0.0.1:9092",
         "client_id": client_id,
         "reason": "denied",
-        "message": "A rule denies it.",
+        "message": format!("{client_id} is denied."),
         "count": 1,
     });
     serde_json::from_value(finding).unwrap()
@@ -79,9 +79,9 @@ fn a_noisy_sender_leaves_the_log_to_others() {
     assert!(lines[5].starts_with("not every finding"));
 
     let line = limit.line(now, &finding("10.0.0.2", "quiet")).unwrap();
-    assert!(
-        line.contains("10.0.0.2:40000 (client id 'quiet')"),
-        "{line}"
+    assert_eq!(
+        line,
+        "unexpected_request at 10.0.0.1:9092: quiet is denied."
     );
     assert!(limit.line(now + Duration::from_secs(60), &loud).is_some());
 }

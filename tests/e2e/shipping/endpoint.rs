@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use testbed::real::Certificates;
+use testbed::wire::{BROKER, Link, Request};
 use testbed::{Daemon, Namespace, PATIENCE, Scratch, wait_until};
 
 const PATHS: [&str; 7] = [
@@ -160,4 +161,35 @@ fn stalled_clients_are_dropped_and_keep_no_scraper_out() {
             "{end:?}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn responses_that_nobody_reads_do_not_pile_up() {
+    let link = Link::direct();
+    let folder = Scratch::new();
+    let exact_ids = folder.write("k.yml", "metrics: {client_id_rewrites: []}");
+    let daemon = Daemon::start(&link.host, &["--config.file", &exact_ids]);
+    let conversation = link.converse(BROKER);
+    (0..1000).for_each(|n| conversation.call(&Request::heartbeat(format!("{n:x>200}")), n));
+    daemon.wait_for_count("requests_total", &[], 1000);
+    let size = daemon.get("/metrics").body.len();
+    // The kernel must not take a response off the daemon's hands.
+    link.host.sysctl("net.ipv4.tcp_wmem", "4096 16384 65536");
+
+    let ask = |_| {
+        let mut stream = TcpStream::connect(("127.0.0.1", daemon.port())).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        stream.peek(&mut [0]).unwrap();
+        stream
+    };
+    let readers: Vec<_> = link
+        .host
+        .enter(|| (0..(20 << 20) / size + 2).map(ask).collect());
+    let is_whole = |mut stream: &TcpStream| {
+        let mut reply = Vec::new();
+        stream.read_to_end(&mut reply).is_ok() && reply.len() > size / 10 * 9
+    };
+    assert!(is_whole(readers.last().unwrap()));
+    assert!(!is_whole(&readers[0]));
 }

@@ -80,7 +80,7 @@ fn the_tarball_is_complete_and_its_unit_is_hardened() {
     for (file, text) in [
         ("bash-completion/completions/kafkatap", "--deny-api"),
         ("fish/vendor_completions.d/kafkatap.fish", "deny-api"),
-        ("zsh/vendor-completions/_kafkatap", "--deny-api"),
+        ("zsh/site-functions/_kafkatap", "--deny-api"),
         ("kafkatap/kafkatap.yml", "direction: in"),
         ("kafkatap/prometheus/alerts.yml", "KafkaUnexpectedRequest"),
         ("doc/kafkatap/copyright", "rustls"),
