@@ -12,6 +12,8 @@ use testbed::{Scratch, workspace};
 use crate::{cargo, release_binary, sudo_arguments};
 
 const RUFF: &str = "0.17.8";
+const SHELL_SCRIPTS: &str = ".ci/run deploy/debian/postinst deploy/debian/postrm \
+                             deploy/debian/prerm tests/programs/under-systemd.sh";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,6 +50,7 @@ fn install() -> Result<()> {
         "chromium",
         "curl",
         "ethtool",
+        "g++",
         "iproute2",
         "nftables",
         "shellcheck",
@@ -70,7 +73,7 @@ fn lint() -> Result<()> {
         (ruff.as_os_str(), "check --no-cache tests"),
         (ruff.as_os_str(), "format --no-cache --check tests"),
         ("node".as_ref(), "--check tests/programs/client.js"),
-        ("shellcheck".as_ref(), ".ci/run"),
+        ("shellcheck".as_ref(), SHELL_SCRIPTS),
     ] {
         let mut linter = Command::new(program);
         execute(linter.args(arguments.split(' ')).current_dir(workspace()))?;
