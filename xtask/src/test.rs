@@ -9,7 +9,7 @@ use testbed::setup::{debian_packages, execute, is_root, say};
 use testbed::vm::Kernel;
 use testbed::{Scratch, workspace};
 
-use crate::{cargo, release_binary, sudo_arguments};
+use crate::{cargo, ebpf, release_binary, sudo_arguments};
 
 const RUFF: &str = "0.17.8";
 const SHELL_SCRIPTS: &str = ".ci/run deploy/debian/postinst deploy/debian/postrm \
@@ -27,7 +27,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     step("Installing what the tests lack", install)?;
     if filter.is_none() {
         step("Checking formatting and lints", lint)?;
-        step("Checking the kernel object", || Ok(()))?;
+        step("Checking the kernel object", || {
+            ebpf::run(&ebpf::Arguments { check: true })
+        })?;
     }
     step("Running the tests that need no privileges", || {
         execute(cargo("test --locked --workspace --quiet").args(filter))
@@ -47,13 +49,17 @@ fn step(what: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
 
 fn install() -> Result<()> {
     debian_packages(&[
+        "bpftool",
         "chromium",
         "curl",
         "ethtool",
         "g++",
         "iproute2",
+        "libfaketime",
+        "man-db",
         "nftables",
         "shellcheck",
+        "systemd",
         "tmux",
     ])?;
     software::install_all()?;
@@ -73,6 +79,7 @@ fn lint() -> Result<()> {
         (ruff.as_os_str(), "check --no-cache tests"),
         (ruff.as_os_str(), "format --no-cache --check tests"),
         ("node".as_ref(), "--check tests/programs/client.js"),
+        ("node".as_ref(), "--check monitor/src/web/status/status.js"),
         ("shellcheck".as_ref(), SHELL_SCRIPTS),
     ] {
         let mut linter = Command::new(program);
