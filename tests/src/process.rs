@@ -144,6 +144,7 @@ impl Drop for Process {
         if thread::panicking() {
             let log = self.log();
             let mut lines: Vec<&str> = log.lines().collect();
+            lines.dedup();
             if lines.len() > FIRST_LINES_SHOWN + LAST_LINES_SHOWN {
                 lines.splice(FIRST_LINES_SHOWN..lines.len() - LAST_LINES_SHOWN, ["[...]"]);
             }

@@ -67,8 +67,11 @@ fn target_folder() -> PathBuf {
     testbed::workspace().join(folder)
 }
 
-/// Builds the optimised `kafkatap`, and returns its path.
+/// Builds the optimised `kafkatap` and returns its path, unless `$TESTBED_BINARY` names another.
 fn release_binary() -> Result<PathBuf> {
+    if let Some(path) = env::var_os("TESTBED_BINARY") {
+        return Ok(std::path::absolute(path)?);
+    }
     execute(&mut cargo("build --locked --release --package kafkatap"))?;
     Ok(target_folder().join("release/kafkatap"))
 }

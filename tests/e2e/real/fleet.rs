@@ -79,6 +79,11 @@ impl Fleet {
     /// Replicated traffic, and one of each thing that the dashboard shows.
     fn make_traffic(&self) {
         let cluster = &self.cluster;
+        // Only one broker has this listener, so the login must come while there are no topics.
+        let login = cluster.job_at(Listener::SaslPlaintext, Action::Connect);
+        cluster
+            .clients
+            .run(Client::KafkaJs, login.login(cluster.login("PLAIN")));
         let job = |action| cluster.job(action).id("checkout").topic("orders");
         for job in [
             job(Action::Create).count(3),
@@ -87,10 +92,6 @@ impl Fleet {
         ] {
             cluster.clients.run(Client::Java, job);
         }
-        let login = cluster.job_at(Listener::SaslPlaintext, Action::Connect);
-        cluster
-            .clients
-            .run(Client::KafkaJs, login.login(cluster.login("PLAIN")));
         // The broker's meters include requests under TLS, so this handshake carries none.
         let ssl = cluster.broker().address(Listener::Ssl);
         cluster
@@ -186,16 +187,15 @@ impl Fleet {
             let counts = samples.iter().map(|sample| sample.value as u64);
             let keys = labels(&samples, &["api", "api_version"]);
             let mut ours: Counts = keys.into_iter().zip(counts).collect();
-            // The broker counts neither logins nor requests that it cannot parse.
-            ours.retain(|key, _| !key.starts_with("Sasl") && !key.starts_with("Unknown"));
+            // The broker counts no request that it cannot parse, and no part of a login. That
+            // includes the ApiVersions v2 with which KafkaJS opens one.
+            let uncounted = ["Unknown", "Sasl", "ApiVersions 2"];
+            ours.retain(|key, _| !uncounted.iter().any(|start| key.starts_with(start)));
             let theirs = self.cluster.completed_requests();
-            let same_keys = ours.keys().eq(theirs.keys());
-            let apart: u64 = ours
-                .values()
-                .zip(theirs.values())
-                .map(|(a, b)| a.abs_diff(*b))
-                .sum();
-            if same_keys && apart <= connections {
+            let in_flight = ours.values().zip(theirs.values());
+            let in_flight: Option<u64> =
+                in_flight.map(|(seen, done)| seen.checked_sub(*done)).sum();
+            if ours.keys().eq(theirs.keys()) && in_flight.is_some_and(|n| n <= connections) {
                 return Ok(());
             }
             Err(format!(

@@ -40,7 +40,7 @@ pub fn exercise_all_clients(cluster: &Cluster) {
         run(job(Action::Produce)
             .topic(&name)
             .value(&"x".repeat(100_000)));
-        run(job(Action::Consume).topic(&name).count(41));
+        run(job(Action::Consume).topic(&name).count(21));
     }
     let job = |action, id| cluster.job(action).id(id).topic("java");
     for job in [

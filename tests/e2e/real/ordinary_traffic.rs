@@ -61,9 +61,13 @@ fn no_finding_and_no_alert_through_restarts_of_the_daemon_and_the_broker() {
     load.into_iter().for_each(Running::stop);
     assert_no_findings(&daemon);
 
-    // A pending alert would fire in time. Only the one for a stopped daemon may have begun.
+    // A pending alert would fire in time, unless it only waits for a daemon's first scrape.
     prometheus.catch_up();
-    let ever = r#"max_over_time(ALERTS{alertname!="KafkatapDown"}[1h])"#;
-    assert_eq!(prometheus.query(ever), []);
-    assert_eq!(prometheus.query("ALERTS"), []);
+    for alerts in [
+        r#"max_over_time(ALERTS{alertstate="firing"}[1h])"#,
+        r#"max_over_time(ALERTS{alertname!~"KafkatapDown|KafkatapAbsent"}[1h])"#,
+        "ALERTS",
+    ] {
+        assert_eq!(prometheus.query(alerts), []);
+    }
 }
