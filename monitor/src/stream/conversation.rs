@@ -58,9 +58,13 @@ impl State {
             return;
         }
         match self {
-            Self::Following(framer) if !sink.awaits(response.head().response_correlation_id()) => {
-                let mut emit = |request: Frame<'_>| sink.frame(Sender::Client, request);
-                framer.cut_if_answered(&response.head(), &mut emit);
+            Self::Following(framer) => {
+                let head = response.head();
+                if framer.unfinished().is_some_and(|it| it.is_answered_by(&head))
+                    && !sink.awaits(head.response_correlation_id())
+                {
+                    framer.cut(&mut |request| sink.frame(Sender::Client, request));
+                }
             }
             Self::Searching(search) => {
                 if let Some(chain) = search.take_answered(&response.head(), sink) {
@@ -101,6 +105,9 @@ impl Conversation {
         };
         // What the sender has received will not be sent again.
         self.release(other, span.header.ack, limits, sink);
+        if let State::Searching(search) = &mut self.streams[other as usize].state {
+            search.acked = search.acked.max(span.header.ack);
+        }
 
         let stream = &mut self.streams[sender as usize];
         if span.header.omitted_from > stream.state.position() {
@@ -213,7 +220,7 @@ impl Conversation {
                 return self.deliver(span, limits, sink);
             }
             search.feed(span, limits, sink);
-            self.confirm(sender, sink);
+            self.confirm(sender, span.end(), sink);
         }
         if span.has(SpanFlags::FIN) {
             self.stop(sender, sink, |_, _| {});
@@ -258,8 +265,8 @@ impl Conversation {
         Some(why)
     }
 
-    /// Adopts a guessed chain if the latest span has confirmed it.
-    fn confirm(&mut self, sender: Sender, sink: &mut impl Sink) {
+    /// Adopts a guessed chain if the latest span, which goes up to `reach`, has confirmed it.
+    fn confirm(&mut self, sender: Sender, reach: u64, sink: &mut impl Sink) {
         let (state, requests) = self.split(sender);
         let State::Searching(search) = state else {
             return;
@@ -272,16 +279,18 @@ impl Conversation {
         };
         for index in 0..search.chains.len() {
             let chain = &mut search.chains[index];
-            let answer = chain.guesses.iter().position(|guess| {
+            // Nearly any bytes pass for the start of a response, so wait for its end to fit too.
+            let ended = chain.ended_by(reach);
+            let answer = chain.guesses[..ended].iter().position(|guess| {
                 requests.confirm_by(guess.frame(), sink);
                 sink.awaits(guess.frame().head().response_correlation_id())
             });
             if let Some(answer) = answer {
-                chain.guesses.drain(..answer);
+                chain.forget(answer);
                 let chain = search.chains.swap_remove(index);
                 return state.adopt(sender, chain, sink);
             }
-            chain.forget_guesses();
+            chain.forget(ended);
         }
     }
 

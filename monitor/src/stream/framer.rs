@@ -26,6 +26,10 @@ impl Frame<'_> {
         Head::of(self.bytes)
     }
 
+    pub(super) fn end(&self) -> u64 {
+        self.offset + self.head().frame_len()
+    }
+
     pub(super) fn is_answered_by(&self, response: &Head) -> bool {
         self.head().request_correlation_id() == response.response_correlation_id()
     }
@@ -161,13 +165,6 @@ impl Framer {
         match &mut self.partial {
             Some(partial) if partial.bytes.capacity() <= REUSED_BYTES => partial.bytes.clear(),
             partial => *partial = None,
-        }
-    }
-
-    /// Stops waiting for the rest of a request that the broker evidently has.
-    pub fn cut_if_answered(&mut self, response: &Head, emit: &mut impl FnMut(Frame<'_>)) {
-        if (self.unfinished()).is_some_and(|request| request.is_answered_by(response)) {
-            self.cut(emit);
         }
     }
 

@@ -36,10 +36,6 @@ impl Guess {
         }
     }
 
-    fn end(&self) -> u64 {
-        self.offset + Head::of(&self.bytes).frame_len()
-    }
-
     fn is_worth_showing(&self) -> bool {
         self.starts_segment && self.ends_segment && !self.shown
     }
@@ -68,20 +64,23 @@ impl Chain {
         if span.sender() == Sender::Client
             && span.has(SpanFlags::SEGMENT_END)
             && let Some(last) = self.guesses.last_mut()
-            && last.end() == span.end()
+            && last.frame().end() == span.end()
         {
             last.ends_segment = true;
         }
         sound && fed.is_ok()
     }
 
-    /// The index of the guess that `response` answers.
-    fn find_answered(&mut self, response: &Head) -> Option<usize> {
-        self.framer.cut_if_answered(response, &mut |frame| {
-            keep(Sender::Client, frame, &mut self.guesses, &mut self.lease);
-        });
+    /// The index of the guess that `response` answers. The broker must have `acked` all of it.
+    fn find_answered(&mut self, response: &Head, acked: u64) -> Option<usize> {
+        let is_answered = |guess: Frame<'_>| guess.is_answered_by(response) && guess.end() <= acked;
+        if self.framer.unfinished().is_some_and(is_answered) {
+            self.framer.cut(&mut |frame| {
+                keep(Sender::Client, frame, &mut self.guesses, &mut self.lease);
+            });
+        }
         let mut guesses = self.guesses.iter();
-        guesses.position(|guess| guess.frame().is_answered_by(response))
+        guesses.position(|guess| is_answered(guess.frame()))
     }
 
     fn passes(&self, offset: u64) -> bool {
@@ -98,9 +97,14 @@ impl Chain {
         self.guesses.iter_mut().for_each(|guess| guess.show(sink));
     }
 
-    pub fn forget_guesses(&mut self) {
-        self.guesses.clear();
-        self.lease.resize(0);
+    /// How many of the guesses end by `offset`.
+    pub fn ended_by(&self, offset: u64) -> usize {
+        (self.guesses).partition_point(|guess| guess.frame().end() <= offset)
+    }
+
+    pub fn forget(&mut self, guesses: usize) {
+        let freed: usize = self.guesses.drain(..guesses).map(|it| cost(&it.bytes)).sum();
+        self.lease.resize(self.lease.bytes() - freed);
     }
 }
 
@@ -113,7 +117,7 @@ fn keep(sender: Sender, frame: Frame<'_>, guesses: &mut Vec<Guess>, lease: &mut 
     };
     let kept = well_formed
         && guesses.len() < MAX_GUESSES
-        && lease.grow(frame.bytes.len() + 2 * size_of::<Guess>());
+        && lease.grow(cost(frame.bytes));
     if kept {
         guesses.push(Guess {
             time: frame.time,
@@ -127,9 +131,15 @@ fn keep(sender: Sender, frame: Frame<'_>, guesses: &mut Vec<Guess>, lease: &mut 
     kept
 }
 
+fn cost(guess: &[u8]) -> usize {
+    guess.len() + 2 * size_of::<Guess>()
+}
+
 pub struct Search {
     /// Frames below this offset have been counted.
     floor: u64,
+    /// How far the receiver has acknowledged the stream.
+    pub acked: u64,
     pub chains: Vec<Chain>,
 }
 
@@ -137,6 +147,7 @@ impl Search {
     pub fn new(floor: u64) -> Self {
         Self {
             floor,
+            acked: 0,
             chains: Vec::new(),
         }
     }
@@ -179,11 +190,11 @@ impl Search {
     /// that request: their answers would have come first.
     pub fn take_answered(&mut self, response: &Head, sink: &impl Sink) -> Option<Chain> {
         let (index, answered) = (self.chains.iter_mut().enumerate())
-            .find_map(|(index, chain)| Some((index, chain.find_answered(response)?)))?;
+            .find_map(|(index, chain)| Some((index, chain.find_answered(response, self.acked)?)))?;
         let mut chain = self.chains.swap_remove(index);
         let unanswerable = |guess: &Guess| sink.expects_no_answer(guess.frame());
         let first = proof_start(&chain.guesses[..=answered], unanswerable, true);
-        chain.guesses.drain(..first.unwrap_or(answered));
+        chain.forget(first.unwrap_or(answered));
         Some(chain)
     }
 
@@ -194,7 +205,7 @@ impl Search {
             Some((index, proof_start(&chain.guesses, unanswerable, false)?))
         })?;
         let mut chain = self.chains.swap_remove(index);
-        chain.guesses.drain(..first);
+        chain.forget(first);
         Some(chain)
     }
 
