@@ -116,6 +116,7 @@ pub(crate) struct Talk {
     pub is_kafka: u8,
     pub fetches: u8,
     pub in_login: u8,
+    /// How many entries it has in the fold table, up to 255.
     pub folds: u8,
 }
 

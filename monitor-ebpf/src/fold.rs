@@ -18,6 +18,29 @@ impl Folding {
     pub const ALWAYS: Self = Self(2);
 }
 
+/// What became of a request that was offered for folding.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
+#[repr(transparent)]
+pub struct Offered(u32);
+
+impl Offered {
+    #[inline(always)]
+    pub fn new(counted: bool, first_of_kind: bool) -> Self {
+        Self(u32::from(counted) | u32::from(first_of_kind) << 1)
+    }
+
+    /// If so, it must not be shipped.
+    #[inline(always)]
+    pub fn was_counted(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn was_first_of_kind(self) -> bool {
+        self.0 & 2 != 0
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct FoldKey {

@@ -10,7 +10,7 @@ mod records;
 mod walk;
 
 pub use connection::{Connection, Segment, Verdict, widen};
-pub use fold::{Fold, FoldKey, Folding, client_mark};
+pub use fold::{Fold, FoldKey, Folding, Offered, client_mark};
 pub use head::{HEAD_LEN, Head, RESPONSE_HEAD_LEN};
 pub use records::{
     CHUNK_LEN, Config, Counter, Flow, Hint, MAX_KEPT, METERS, PortSet, SpanFlags, SpanHeader, tcp,

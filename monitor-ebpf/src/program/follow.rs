@@ -10,7 +10,7 @@ use core::intrinsics::{AtomicOrdering, atomic_xadd};
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::helpers::bpf_skb_load_bytes;
 use kafkatap_ebpf::{
-    Config, Connection, Counter, Extent, Fold, FoldKey, Folding, Head, Pressure, Segment,
+    Config, Connection, Counter, Extent, Fold, FoldKey, Folding, Head, Offered, Pressure, Segment,
     SpanFlags, Tap, Walk,
 };
 use zerocopy::transmute;
@@ -182,14 +182,20 @@ impl Tap for Kernel {
     }
 
     #[inline(always)]
-    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> bool {
+    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> Offered {
         let folding: u32 = transmute!(folding);
         let (key, version) = (head.api_key().into(), head.api_version().into());
-        fold_request(key, version, client_mark, head.size(), folding) != 0
+        transmute!(fold_request(
+            key,
+            version,
+            client_mark,
+            head.size(),
+            folding
+        ))
     }
 }
 
-/// Returns 1 if it counted the request. Global to keep its key and value off the walk's stack:
+/// Returns an `Offered`. Global to keep its key and value off the walk's stack:
 /// a chain of calls has 512 bytes in all.
 #[unsafe(no_mangle)]
 #[inline(never)]
@@ -212,14 +218,18 @@ extern "C" fn fold_request(
         client_mark,
     };
     maps::count(Counter::FoldActivity);
-    let counted = match FOLDS.get_ptr_mut(&key) {
+    let offered = match FOLDS.get_ptr_mut(&key) {
         // SAFETY: the entry is freed only once its connection is over, and only the holder of that
         // connection's lock writes to it.
-        Some(fold) => unsafe { &mut *fold }.offer(size, folding, maps::config().sample),
+        Some(fold) => Offered::new(
+            unsafe { &mut *fold }.offer(size, folding, maps::config().sample),
+            false,
+        ),
         None => {
             let first = Fold::first(header.flow, size, folding);
-            FOLDS.insert(&key, &first, BPF_NOEXIST.into()).is_ok() && first.requests != 0
+            let added = FOLDS.insert(&key, &first, BPF_NOEXIST.into()).is_ok();
+            Offered::new(added && first.requests != 0, added)
         }
     };
-    counted.into()
+    transmute!(offered)
 }

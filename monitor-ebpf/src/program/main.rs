@@ -5,6 +5,10 @@
 #![feature(core_intrinsics)]
 #![expect(internal_features, reason = "the only way to an atomic add on BPF")]
 #![expect(unsafe_code, reason = "this crate is the kernel boundary")]
+#![expect(
+    clippy::needless_borrows_for_generic_args,
+    reason = "a copy of a key costs stack"
+)]
 
 mod follow;
 mod maps;
@@ -27,7 +31,7 @@ type Skb = *mut __sk_buff;
 #[socket_filter]
 pub fn kafkatap(context: SkBuffContext) -> i64 {
     // SAFETY: nothing is left to do or drop after the call.
-    let _ = unsafe { maps::PROGRAMS.tail_call(&context, 0) };
+    unsafe { maps::PROGRAMS.tail_call(&context, 0) };
     0
 }
 

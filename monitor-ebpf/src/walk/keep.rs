@@ -18,6 +18,9 @@ const SHARE_FETCH: i16 = 78;
 const RECORDS_PREFIX: u64 = 1 << 10;
 /// Kept of other requests: enough for a Fetch of several thousand partitions.
 const REQUEST_PREFIX: u64 = 256 << 10;
+/// A connection with this many entries in the fold table has its client ids told apart no more, so
+/// that it cannot fill the table with them.
+const MAX_MARKED_FOLDS: u8 = 64;
 
 impl Walk {
     /// How much to ship of the frame in `head`: nothing if it was folded.
@@ -64,9 +67,10 @@ impl Walk {
         self.talk.fetches |= u8::from(fetches);
 
         if let Some(folding) = self.folding(key, tap) {
-            self.talk.folds = 1;
             let client_mark = self.client_mark(header_len, tap);
-            if tap.fold(&self.side.head, client_mark, folding) {
+            let offered = tap.fold(&self.side.head, client_mark, folding);
+            self.talk.folds = (self.talk.folds).saturating_add(offered.was_first_of_kind().into());
+            if offered.was_counted() {
                 return 0;
             }
         }
@@ -89,7 +93,10 @@ impl Walk {
         let tail_len = len.min(size_of::<Head>());
         let end = self.side.frame_at + u64::from(header_len);
         let start = end - tail_len as u64;
-        if start < self.segment.start || end > self.segment.end {
+        if start < self.segment.start
+            || end > self.segment.end
+            || self.talk.folds >= MAX_MARKED_FOLDS
+        {
             return 0;
         }
         self.client_id_tail = Head::default();

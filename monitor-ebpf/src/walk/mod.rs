@@ -9,7 +9,7 @@ mod place;
 use zerocopy::FromBytes;
 
 use crate::connection::{Connection, Segment, Side, Talk, Trust, widen};
-use crate::fold::Folding;
+use crate::fold::{Folding, Offered};
 use crate::head::{HEAD_LEN, Head, RESPONSE_HEAD_LEN};
 use crate::records::{Config, SpanFlags};
 
@@ -57,8 +57,7 @@ pub trait Tap {
     fn read(&self, at: u32, head: &mut Head, from: usize, to: usize);
     /// Returns false if the ring had no room.
     fn ship(&mut self, extent: Extent) -> bool;
-    /// Returns true if it counted the request, which must then not be shipped.
-    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> bool;
+    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> Offered;
 }
 
 #[derive(FromBytes)]

@@ -151,7 +151,7 @@ impl Traffic {
             let mut total = 0.0;
             for family in snapshot.families.iter().filter(|it| it.name == name) {
                 for series in &family.series {
-                    let mut labels = family.labels.iter().zip(&series.label_values);
+                    let mut labels = family.labels.iter().zip(&*series.label_values);
                     let matches = labels.all(|(&label, value)| match label {
                         "broker" => value.ends_with(&suffix),
                         "protocol" => protocol.is_none_or(|wanted| wanted == &**value),

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use crate::kafka::Text;
 use crate::kafka::protocol::ApiKey;
 use crate::metrics::{Snapshot, Value};
 
@@ -92,7 +93,7 @@ pub fn samples(snapshot: &Snapshot) -> Vec<Sample> {
         let labels: Vec<Arc<str>> = family.labels.iter().map(|&label| label.into()).collect();
         for series in &family.series {
             if let Value::Number(value) = series.value {
-                let values = series.label_values.iter().cloned();
+                let values = series.label_values.iter().map(Text::shared);
                 samples.push(Sample {
                     name: name.clone(),
                     labels: labels.iter().cloned().zip(values).collect(),

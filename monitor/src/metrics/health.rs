@@ -7,6 +7,7 @@ use strum::VariantArray;
 use super::table::{Table, unix_seconds};
 use super::{Family, Kind, Series, Value};
 use crate::capture::Status;
+use crate::kafka::Text;
 use crate::stream::Loss;
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ impl Health {
         use Kind::{Counter, Gauge};
         let family = |name, kind, label: Option<&'static str>, help, values: Vec<(&str, f64)>| {
             let series = values.into_iter().map(|(label_value, value)| Series {
-                label_values: label.iter().map(|_| label_value.into()).collect(),
+                label_values: label.iter().map(|_| Text::new(label_value)).collect(),
                 value: Value::Number(value),
                 last_seen: now,
             });

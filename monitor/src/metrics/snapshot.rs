@@ -5,6 +5,11 @@ use std::time::SystemTime;
 
 use prometheus::{TextEncoder, proto};
 
+use crate::kafka::Text;
+
+/// The encoder wants its own copy of every label, so it gets this many series at a time.
+const SERIES_PER_BATCH: usize = 512;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Counter,
@@ -26,7 +31,7 @@ pub enum Value {
 #[derive(Clone, Debug)]
 pub struct Series {
     /// In the order of the family's `labels`.
-    pub label_values: Vec<Arc<str>>,
+    pub label_values: Arc<[Text]>,
     pub value: Value,
     pub last_seen: SystemTime,
 }
@@ -50,17 +55,26 @@ pub struct Snapshot {
 impl Snapshot {
     /// In Prometheus's text format.
     pub fn to_text(&self) -> String {
-        let mut text = String::new();
-        for family in self.families.iter().filter(|it| !it.series.is_empty()) {
-            let encoded = TextEncoder::new().encode_utf8(&[family.to_proto()], &mut text);
-            encoded.expect("the family has a name and series");
+        let (mut text, mut encoded) = (String::new(), String::new());
+        for family in &self.families {
+            let mut series: Vec<&Series> = family.series.iter().collect();
+            series.sort_unstable_by_key(|series| &series.label_values);
+            for (index, batch) in series.chunks(SERIES_PER_BATCH).enumerate() {
+                encoded.clear();
+                let written =
+                    TextEncoder::new().encode_utf8(&[family.to_proto(batch)], &mut encoded);
+                written.expect("the family has a name and series");
+                // Each batch starts with the family's HELP and TYPE lines.
+                let repeated = if index == 0 { 0 } else { 2 };
+                text.extend(encoded.splitn(repeated + 1, '\n').last());
+            }
         }
         text
     }
 }
 
 impl Family {
-    fn to_proto(&self) -> proto::MetricFamily {
+    fn to_proto(&self, series: &[&Series]) -> proto::MetricFamily {
         let mut family = proto::MetricFamily::default();
         family.set_name(format!("kafkatap_{}", self.name));
         family.set_help(self.help.to_owned());
@@ -69,15 +83,13 @@ impl Family {
             Kind::Gauge => proto::MetricType::GAUGE,
             Kind::Histogram => proto::MetricType::HISTOGRAM,
         });
-        let mut series: Vec<&Series> = self.series.iter().collect();
-        series.sort_unstable_by_key(|series| &series.label_values);
         family.set_metric(series.iter().map(|it| self.metric(it)).collect());
         family
     }
 
     fn metric(&self, series: &Series) -> proto::Metric {
         let mut metric = proto::Metric::default();
-        let labels = self.labels.iter().zip(&series.label_values);
+        let labels = self.labels.iter().zip(&*series.label_values);
         let labels = labels.map(|(name, value)| {
             let mut label = proto::LabelPair::default();
             label.set_name((*name).to_owned());

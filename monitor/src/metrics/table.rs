@@ -1,6 +1,7 @@
 //! The series of one set of labels, under a cap that loses no count.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
@@ -20,7 +21,7 @@ const MAX_PER_SENDER: usize = 256;
 const SENDER_LEVEL: usize = 2;
 
 pub struct Row {
-    labels: Box<[Text]>,
+    labels: Arc<[Text]>,
     pub sums: [f64; 3],
     /// Not cumulative; the last is for all beyond `BUCKETS`.
     buckets: Option<Box<[u64; BUCKETS.len() + 1]>>,
@@ -136,7 +137,7 @@ impl Table {
 
     pub fn family(&self, metric: &Metric, clock: Clock) -> Family {
         let series = self.rows.iter().map(|row| Series {
-            label_values: row.labels.iter().map(Text::shared).collect(),
+            label_values: Arc::clone(&row.labels),
             value: row.value(metric.reading, clock),
             last_seen: clock.wall(row.last_seen),
         });
@@ -193,7 +194,7 @@ impl Table {
         self.rows_by_level[level] < cap && of_sender.is_none_or(|&rows| rows < MAX_PER_SENDER)
     }
 
-    fn insert(&mut self, labels: Box<[Text]>, level: u8, sender: u64) -> usize {
+    fn insert(&mut self, labels: Arc<[Text]>, level: u8, sender: u64) -> usize {
         self.overflows += u64::from(level > 0);
         self.rows_by_level[usize::from(level)] += 1;
         if let Some(senders) = self.rows_by_sender.as_mut()

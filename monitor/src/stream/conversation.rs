@@ -60,7 +60,9 @@ impl State {
         match self {
             Self::Following(framer) => {
                 let head = response.head();
-                if framer.unfinished().is_some_and(|it| it.is_answered_by(&head))
+                if framer
+                    .unfinished()
+                    .is_some_and(|it| it.is_answered_by(&head))
                     && !sink.awaits(head.response_correlation_id())
                 {
                     framer.cut(&mut |request| sink.frame(Sender::Client, request));

@@ -68,7 +68,11 @@ impl Chain {
         {
             last.ends_segment = true;
         }
-        sound && fed.is_ok()
+        let begun = self
+            .framer
+            .unfinished()
+            .filter(|it| it.bytes.len() >= HEAD_LEN);
+        sound && fed.is_ok() && begun.is_none_or(|frame| is_well_formed(span.sender(), frame))
     }
 
     /// The index of the guess that `response` answers. The broker must have `acked` all of it.
@@ -103,19 +107,18 @@ impl Chain {
     }
 
     pub fn forget(&mut self, guesses: usize) {
-        let freed: usize = self.guesses.drain(..guesses).map(|it| cost(&it.bytes)).sum();
+        let freed: usize = self
+            .guesses
+            .drain(..guesses)
+            .map(|it| cost(&it.bytes))
+            .sum();
         self.lease.resize(self.lease.bytes() - freed);
     }
 }
 
 /// Adds a frame to a chain's guesses, unless it is malformed or there is no room.
 fn keep(sender: Sender, frame: Frame<'_>, guesses: &mut Vec<Guess>, lease: &mut Lease) -> bool {
-    let head = frame.head();
-    let well_formed = match sender {
-        Sender::Client => head.request_header_len().is_some() && !head.is_gssapi_token(),
-        Sender::Broker => frame.bytes.len() >= RESPONSE_HEAD_LEN,
-    };
-    let kept = well_formed
+    let kept = is_well_formed(sender, frame)
         && guesses.len() < MAX_GUESSES
         && lease.grow(cost(frame.bytes));
     if kept {
@@ -129,6 +132,14 @@ fn keep(sender: Sender, frame: Frame<'_>, guesses: &mut Vec<Guess>, lease: &mut 
         });
     }
     kept
+}
+
+fn is_well_formed(sender: Sender, frame: Frame<'_>) -> bool {
+    let head = frame.head();
+    match sender {
+        Sender::Client => head.request_header_len().is_some() && !head.is_gssapi_token(),
+        Sender::Broker => frame.bytes.len() >= RESPONSE_HEAD_LEN,
+    }
 }
 
 fn cost(guess: &[u8]) -> usize {

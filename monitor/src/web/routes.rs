@@ -51,7 +51,7 @@ pub fn build_info() -> Family {
         kind: Kind::Gauge,
         labels: vec!["revision", "version"],
         series: vec![Series {
-            label_values: vec![revision.into(), env!("CARGO_PKG_VERSION").into()],
+            label_values: [revision.into(), env!("CARGO_PKG_VERSION").into()].into(),
             value: Value::Number(1.0),
             last_seen: SystemTime::now(),
         }],

@@ -8,8 +8,8 @@ use kafkatap::kafka::{Advice, Direction, Folded, Locator, Options, Sessions};
 use kafkatap::metrics::Monitor;
 use kafkatap::stream::{Nanos, Span};
 use kafkatap_ebpf::{
-    Config, Connection, Extent, Flow, Fold, FoldKey, Folding, Head, Hint, Pressure, Segment,
-    SpanFlags, SpanHeader, Tap, Walk, widen,
+    Config, Connection, Extent, Flow, Fold, FoldKey, Folding, Head, Hint, Offered, Pressure,
+    Segment, SpanFlags, SpanHeader, Tap, Walk, widen,
 };
 use zerocopy::FromZeros;
 
@@ -66,7 +66,7 @@ impl Tap for Kernel {
         true
     }
 
-    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> bool {
+    fn fold(&mut self, head: &Head, client_mark: u32, folding: Folding) -> Offered {
         let key = FoldKey {
             connection: ID,
             api_key: head.api_key(),
@@ -74,11 +74,11 @@ impl Tap for Kernel {
             client_mark,
         };
         if let Some(fold) = self.folds.get_mut(&key) {
-            return fold.offer(head.size(), folding, self.config.sample);
+            return Offered::new(fold.offer(head.size(), folding, self.config.sample), false);
         }
         let first = Fold::first(self.header.flow, head.size(), folding);
         self.folds.insert(key, first);
-        first.requests != 0
+        Offered::new(first.requests != 0, true)
     }
 }
 

@@ -58,7 +58,13 @@ fn replay(seqs: [u32; 2], streams: &[Vec<u8>; 2], pieces: &[Piece], from_start: 
         send(piece.side, piece.start as i64, piece.ack, tcp::ACK, payload);
     }
     for end in endings(streams) {
-        send(end.side, end.start as i64, end.ack, tcp::FIN | tcp::ACK, &[]);
+        send(
+            end.side,
+            end.start as i64,
+            end.ack,
+            tcp::FIN | tcp::ACK,
+            &[],
+        );
     }
     replay.finish(&mut monitor);
     monitor
@@ -105,7 +111,10 @@ fn by_api(counts: Counts) -> BTreeMap<(i16, i16), u64> {
 fn assert_nothing_invented(monitor: &Monitor, sent: &Counts) {
     let sent = by_api(sent.clone());
     for (api, count) in by_api(counted(monitor)) {
-        assert!(count <= sent.get(&api).copied().unwrap_or(0), "{count} of {api:?}");
+        assert!(
+            count <= sent.get(&api).copied().unwrap_or(0),
+            "{count} of {api:?}"
+        );
     }
 }
 

@@ -41,24 +41,44 @@ pub struct Traffic {
 
 pub fn traffic() -> impl Strategy<Value = Traffic> {
     let len = || prop_oneof![4 => 0..40usize, 1 => 900..6000usize];
-    let kinds = vec![(0, 7), (1, 11), (3, 9), (7, 0), (12, 4), (18, 3), (0, 99), (999, 0)];
+    let kinds = vec![
+        (0, 7),
+        (1, 11),
+        (3, 9),
+        (7, 0),
+        (12, 4),
+        (18, 3),
+        (0, 99),
+        (999, 0),
+    ];
     let client_ids = vec!["", "a", "a-client-with-a-long-name"];
-    let request = (prop::sample::select(kinds), prop::sample::select(client_ids), len(), len())
-        .prop_map(|((key, version), client_id, body_len, response_len)| Request {
-            key,
-            version,
-            client_id: if key == 7 { "" } else { client_id },
-            body_len,
-            response_len,
-        });
+    let request = (
+        prop::sample::select(kinds),
+        prop::sample::select(client_ids),
+        len(),
+        len(),
+    )
+        .prop_map(
+            |((key, version), client_id, body_len, response_len)| Request {
+                key,
+                version,
+                client_id: if key == 7 { "" } else { client_id },
+                body_len,
+                response_len,
+            },
+        );
     let seq = || prop_oneof![any::<u32>(), u32::MAX - 5000..];
-    (seq(), seq(), vec(vec(request, 1..12), 1..8), vec(any::<u16>(), 64)).prop_map(
-        |(client, broker, rounds, dice)| Traffic {
+    (
+        seq(),
+        seq(),
+        vec(vec(request, 1..12), 1..8),
+        vec(any::<u16>(), 64),
+    )
+        .prop_map(|(client, broker, rounds, dice)| Traffic {
             first_seqs: [client, broker],
             rounds,
             dice,
-        },
-    )
+        })
 }
 
 fn frame(parts: &[&[u8]]) -> Vec<u8> {
@@ -137,9 +157,15 @@ impl Traffic {
 pub fn series(monitor: &Monitor, name: &str) -> Vec<(Vec<String>, u64)> {
     let families = monitor.snapshot().families;
     let family = families.iter().find(|family| family.name == name).unwrap();
-    let skipped = if family.labels.contains(&"broker") { 2 } else { 0 };
+    let skipped = if family.labels.contains(&"broker") {
+        2
+    } else {
+        0
+    };
     let series = family.series.iter().map(|series| {
-        let labels = series.label_values[skipped..].iter().map(|it| it.to_string());
+        let labels = series.label_values[skipped..]
+            .iter()
+            .map(|it| it.to_string());
         let Value::Number(value) = series.value else {
             panic!("{name} is a histogram");
         };

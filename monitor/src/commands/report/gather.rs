@@ -15,6 +15,7 @@ use crate::capture::file::{Files, Step};
 use crate::commands::source::{self, prometheus};
 use crate::config::Config;
 use crate::inventory::{self, Capture, METRICS, Sample, Summary};
+use crate::kafka::Text;
 use crate::metrics::{Monitor, Series, Snapshot, Value};
 use crate::pipeline::{Live, Replay};
 
@@ -187,7 +188,7 @@ fn fill(mut catalogue: Snapshot, samples: &[Sample]) -> Snapshot {
                 .or_insert(sample.value);
         }
         family.series = Vec::from_iter(values.into_iter().map(|(labels, value)| Series {
-            label_values: labels.into_iter().map(Arc::from).collect(),
+            label_values: labels.iter().map(|label| Text::new(label)).collect(),
             value: Value::Number(value),
             last_seen: SystemTime::UNIX_EPOCH,
         }));
