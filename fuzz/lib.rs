@@ -41,7 +41,7 @@ impl Daemon {
     /// All that the daemon would publish: its metrics and its findings.
     pub fn finish(mut self) -> String {
         self.replay.finish(&mut self.monitor);
-        let findings = self.monitor.take_all_findings();
+        let findings = self.monitor.take_findings();
         format!("{}{findings:?}", self.monitor.snapshot().to_text())
     }
 }

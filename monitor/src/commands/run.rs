@@ -71,7 +71,7 @@ impl Daemon {
     fn stop(&self, live: &mut Live) {
         let mut monitor = self.monitor.lock();
         live.finish(&mut *monitor);
-        let findings = monitor.take_all_findings();
+        let findings = monitor.take_findings();
         findings.into_iter().for_each(|it| self.events.publish(it));
         self.events.flush();
     }

@@ -22,6 +22,8 @@ pub enum Event<'a> {
     /// Only in live capture.
     Status(&'a Status),
     On(&'a Connection, Nanos, Activity<'a>),
+    /// The capture is over, so nothing need be held back any longer.
+    End,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +44,9 @@ pub enum Activity<'a> {
         size: u32,
         silence: Silence,
     },
+
+    /// The broker closed a Kafka connection that waited for nothing, as far as is known.
+    HungUp,
 
     /// The request in hand is the first to show the connection's `identity`.
     Identified,

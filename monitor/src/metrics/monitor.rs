@@ -11,7 +11,7 @@ use super::recorder::{Recorder, Rows};
 use super::table::Table;
 use super::{Settings, Snapshot};
 use crate::kafka::{Activity, Connection, Event, Observer};
-use crate::policy::{self, Digest, Finding, Judgement, Policy};
+use crate::policy::{self, Digest, Finding, Policy};
 use crate::stream::{Clock, Nanos};
 
 /// How often to look for idle series, as a share of their lifetime.
@@ -90,12 +90,6 @@ impl Monitor {
         self.digest.take()
     }
 
-    /// The same with the repeats that are held back, at the end of a capture.
-    pub fn take_all_findings(&mut self) -> Vec<Finding> {
-        self.digest.flush();
-        self.digest.take()
-    }
-
     pub fn set_output_losses(&mut self, losses: &[(&'static str, u64)]) {
         self.health.output_losses.clear();
         self.health.output_losses.extend(losses);
@@ -122,21 +116,33 @@ impl Monitor {
         self.policy
             .judge(connection, time, activity, &mut |judgement| {
                 recorder.count_judgement(judgement);
-                if let Judgement::Finding {
-                    cause,
-                    asked,
-                    count,
-                } = judgement
-                {
-                    self.digest.add(connection, time, cause, asked, count);
-                }
+                self.digest.add(connection, time, judgement);
             });
+    }
+
+    /// Counts the findings that the policy has held back until `now`.
+    fn count_overdue(&mut self, now: Nanos) {
+        let hide_principals = self.policy.settings().hide_principals;
+        self.policy.tick(now, |connection, time, judgement| {
+            let mut recorder = Recorder {
+                rows: Rows {
+                    tables: &mut self.tables,
+                    who: self.senders.who(connection),
+                    time,
+                },
+                vocabulary: &mut self.vocabulary,
+                hide_principals,
+            };
+            recorder.count_judgement(judgement);
+            self.digest.add(connection, time, judgement);
+        });
     }
 
     fn tick(&mut self, now: Nanos, clock: Clock) {
         (self.now, self.clock) = (now, clock);
         self.health.started.get_or_insert_with(|| clock.wall(now));
         self.digest.tick(now, clock);
+        self.count_overdue(now);
         if now.since(self.last_expiry) >= self.expire_after / EXPIRY_CHECKS {
             self.last_expiry = now;
             for table in &mut self.tables {
@@ -156,6 +162,10 @@ impl Observer for Monitor {
         match event {
             Event::On(connection, time, activity) => self.on_activity(connection, time, activity),
             Event::Tick { now, clock } => self.tick(now, clock),
+            Event::End => {
+                self.count_overdue(Nanos(u64::MAX));
+                self.digest.flush();
+            }
             Event::Loss(loss, count) => self.health.losses[loss as usize] += count,
             Event::Status(status) => match &mut self.health.status {
                 Some(known) if known == status => {}

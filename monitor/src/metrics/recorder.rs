@@ -101,6 +101,7 @@ impl Recorder<'_> {
                 rows.get(T::Connections, [&protocol]).sums[1] += bytes as f64;
             }
             Activity::UnconfirmedRequest(_)
+            | Activity::HungUp
             | Activity::Identified
             | Activity::Advertised(_)
             | Activity::Foreign(_)

@@ -3,6 +3,7 @@
 use hashbrown::HashSet;
 
 use super::cause::Unexpected;
+use super::shutdown::Pulse;
 use crate::kafka::ApiRange;
 use crate::kafka::protocol::{ApiKey, Release};
 
@@ -26,6 +27,7 @@ pub enum Security {
 #[derive(Default)]
 pub struct Broker {
     pub security: Security,
+    pub pulse: Pulse,
     /// Connections closed on their first request while `security` could not explain it.
     pub unexplained_closes: u32,
     /// Sorted by key, and empty until a whole ApiVersions response has been seen.

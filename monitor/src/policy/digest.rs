@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::{Asked, Cause, Finding, FindingKind};
+use super::{Asked, Cause, Finding, FindingKind, Judgement};
 use crate::kafka::protocol::ApiKey;
 use crate::kafka::{Connection, Identity, Login, Text};
 use crate::stream::{Clock, Nanos};
@@ -57,14 +57,15 @@ pub struct Digest {
 }
 
 impl Digest {
-    pub fn add(
-        &mut self,
-        connection: &Connection,
-        time: Nanos,
-        cause: Cause<'_>,
-        asked: Option<Asked>,
-        count: u64,
-    ) {
+    pub fn add(&mut self, connection: &Connection, time: Nanos, judgement: Judgement<'_>) {
+        let Judgement::Finding {
+            cause,
+            asked,
+            count,
+        } = judgement
+        else {
+            return;
+        };
         let endpoints = &connection.endpoints;
         let api = asked.map(|asked| (asked.key, asked.version));
         let key = self.place(Key {

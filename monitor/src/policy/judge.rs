@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use super::broker::{Broker, Security};
+use super::shutdown::Suspects;
 use super::storms::Storms;
 use super::{Asked, Cause, FindingKind, Judgement, Settings, rules, upgrade};
 use crate::kafka::protocol::{ApiKey, Refusal, Release};
@@ -21,6 +22,7 @@ pub struct Policy {
     settings: Settings,
     brokers: Recent<SocketAddr, Broker>,
     storms: Storms,
+    suspects: Suspects,
     /// When each client last connected to each listener without SASL, and with it.
     habits: Recent<(SocketAddr, IpAddr, Text), [Option<Nanos>; 2]>,
 }
@@ -31,6 +33,7 @@ impl Policy {
             settings,
             brokers: Recent::new(2048),
             storms: Storms::new(),
+            suspects: Suspects::default(),
             habits: Recent::new(16_384),
         }
     }
@@ -42,6 +45,21 @@ impl Policy {
     /// Takes new settings, and keeps what it has learned.
     pub fn reconfigure(&mut self, settings: Settings) {
         self.settings = settings;
+    }
+
+    /// Gives the findings that had to wait, each with its connection and time.
+    pub fn tick(&mut self, now: Nanos, mut out: impl FnMut(&Connection, Nanos, Judgement<'_>)) {
+        for suspect in self.suspects.take_due(now) {
+            let broker = self.brokers.peek(&suspect.connection.endpoints.broker);
+            if !broker.is_some_and(|broker| broker.pulse.was_shutting_down(suspect.time)) {
+                let finding = Judgement::Finding {
+                    cause: Cause::Unanswered(Silence::BrokerClosed),
+                    asked: Some(suspect.asked),
+                    count: 1,
+                };
+                out(&suspect.connection, suspect.time, finding);
+            }
+        }
     }
 
     #[inline]
@@ -68,6 +86,7 @@ impl Policy {
             settings: &self.settings,
             broker: self.brokers.get_or_insert_with(broker, Broker::default),
             storms: &mut self.storms,
+            suspects: &mut self.suspects,
             habits: &mut self.habits,
             connection,
             time,
@@ -82,6 +101,7 @@ struct Case<'a, F> {
     settings: &'a Settings,
     broker: &'a mut Broker,
     storms: &'a mut Storms,
+    suspects: &'a mut Suspects,
     habits: &'a mut Recent<(SocketAddr, IpAddr, Text), [Option<Nanos>; 2]>,
     connection: &'a Connection,
     time: Nanos,
@@ -101,7 +121,9 @@ impl<F: FnMut(Judgement<'_>)> Case<'_, F> {
                 requests,
                 ..
             } => self.requests(Asked::of_kind(key, version), requests),
+            Activity::HungUp => self.broker.pulse.hung_up = Some(self.time),
             Activity::Response(response) => {
+                self.broker.pulse.answered = self.time;
                 (self.broker).note_answer(response.header.key, response.header.version);
                 if matches!(self.connection.identity, Identity::Anonymous)
                     && response.header.key != ApiKey::API_VERSIONS
@@ -198,13 +220,22 @@ impl<F: FnMut(Judgement<'_>)> Case<'_, F> {
         // Bystanders hang when Kafka 0.9 throws, and every broker closes at shutdown.
         let is_taken = self.broker.is_known_to_take(key, version)
             || (stated.is_some() && self.broker.check(key, version, stated).is_none());
-        let skipped_login = silence == Silence::BrokerClosed
+        let closed = silence == Silence::BrokerClosed;
+        if closed && is_taken {
+            self.broker.pulse.hung_up = Some(self.time);
+        }
+        let skipped_login = closed
             && key != ApiKey::API_VERSIONS
             && matches!(self.connection.identity, Identity::Anonymous);
         let cause = match self.broker.security {
             Security::Tls => Cause::PlaintextOnTlsListener(None),
             Security::Sasl if skipped_login => Cause::RequestBeforeSasl,
-            _ if !is_taken => Cause::Unanswered(silence),
+            _ if !is_taken => {
+                if closed && self.suspects.hold(self.connection, self.time, asked) {
+                    return;
+                }
+                Cause::Unanswered(silence)
+            }
             // It takes the request and serves nobody without SASL, so it must want a login.
             Security::Clear if skipped_login => {
                 self.broker.unexplained_closes += 1;

@@ -8,6 +8,7 @@ mod finding;
 mod judge;
 mod rules;
 mod settings;
+mod shutdown;
 mod storms;
 mod upgrade;
 

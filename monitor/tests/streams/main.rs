@@ -2,6 +2,7 @@
 //! through the filter's walk. The seed is fixed; `PROPTEST_CASES` asks for more cases.
 
 mod filter;
+mod findings;
 mod traffic;
 
 use std::collections::BTreeMap;

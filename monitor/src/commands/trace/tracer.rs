@@ -232,7 +232,7 @@ impl Observer for Tracer {
         match event {
             Event::Tick { clock, .. } => self.clock = clock,
             Event::Loss(loss, count) => self.miss(Unshown::Loss(loss.into()), count),
-            Event::Status(_) => {}
+            Event::Status(_) | Event::End => {}
             Event::On(connection, _, activity) => self.on_activity(connection, activity),
         }
     }

@@ -267,8 +267,13 @@ impl<O: Observer> Sink for Reading<'_, O> {
         }
         let by_broker = sender == Sender::Broker;
         let explained = self.end_prelude(by_broker);
-        if by_broker && !explained {
+        if !by_broker || explained {
+            return;
+        }
+        if self.session.pending.oldest().is_some() {
             self.report_unanswered(Silence::BrokerClosed);
+        } else if self.session.spoke_kafka {
+            self.report(Activity::HungUp);
         }
     }
 

@@ -152,6 +152,7 @@ impl Sessions {
     pub fn finish(&mut self, now: Nanos, out: &mut impl Observer) {
         self.tick(now, out);
         self.close_where(now, out, |_, _| true);
+        out.on_event(Event::End);
     }
 
     /// Deals with one of a connection's first spans: makes its entry, and looks for a twin.
