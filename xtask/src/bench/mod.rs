@@ -31,7 +31,7 @@ pub struct Arguments {
     /// How often each measurement is repeated.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
-    /// Leave out tshark, which takes a third of the time.
+    /// Leave out tshark, which is slow.
     #[arg(long)]
     no_tshark: bool,
     /// A twentieth of the load, to see that the benchmark works. The figures mean nothing.

@@ -18,7 +18,7 @@ use super::observer::{Kind, Observer};
 use super::table::{self, Figures, Targets};
 
 const BURSTS: usize = 30;
-/// tshark takes a hundred times as long to decode a burst as the client does to send it.
+/// tshark takes far longer to decode a burst than the client does to send it.
 const TSHARK_BURSTS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
