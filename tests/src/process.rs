@@ -43,6 +43,8 @@ impl Process {
     pub fn spawn(name: &str, command: &mut Command) -> Self {
         let folder = Scratch::new();
         let log = File::create(folder.path(LOG)).expect("cannot create a log");
+        // Ctrl-C then reaches only this program, which decides how its children end.
+        command.process_group(0);
         command.stdin(Stdio::piped());
         command.stdout(log.try_clone().expect("cannot share the log"));
         command.stderr(log);

@@ -1,8 +1,6 @@
 //! `cargo xtask demo`: a real broker, its clients and the daemon, in network namespaces.
 
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -11,10 +9,10 @@ use std::{env, io, thread};
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use testbed::real::{Action, Client, Clients, Cluster, Running, software};
-use testbed::setup::{debian_packages, execute, is_root, say};
+use testbed::setup::{debian_packages, execute, say};
 use testbed::{Daemon, Namespace, Scrape};
 
-use crate::{cargo, sudo_arguments, target_folder};
+use crate::{cargo, run_again_as_root, target_folder};
 
 const DAEMON_PORT: u16 = 10092;
 const REPORT_EVERY: Duration = Duration::from_secs(10);
@@ -34,16 +32,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         software::python_package("kafka-python", software::OLD_KAFKA_PYTHON)?;
         say("Building kafkatap");
         execute(&mut cargo("build --locked --package kafkatap"))?;
-        let mut words = Vec::new();
-        if !is_root() {
-            say("Network namespaces need root");
-            words = sudo_arguments();
-        }
-        words.push(env::current_exe()?.display().to_string());
-        words.extend(env::args().skip(1));
-        let mut again = Command::new(&words[0]);
-        again.env("TESTBED_BINARY", target_folder().join("debug/kafkatap"));
-        return Err(again.args(&words[1..]).exec().into());
+        return run_again_as_root(&target_folder().join("debug/kafkatap"));
     }
     show(arguments.duration)
 }

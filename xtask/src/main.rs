@@ -9,12 +9,13 @@ mod fuzz;
 mod test;
 
 use std::env;
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 use clap::Parser;
-use testbed::setup::{cache, execute};
+use testbed::setup::{cache, execute, is_root, say};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
@@ -74,6 +75,20 @@ fn release_binary() -> Result<PathBuf> {
     }
     execute(&mut cargo("build --locked --release --package kafkatap"))?;
     Ok(target_folder().join("release/kafkatap"))
+}
+
+/// Replaces this process by the same task, run as root with `$TESTBED_BINARY` set to `binary`.
+fn run_again_as_root(binary: &Path) -> Result<()> {
+    let mut words = Vec::new();
+    if !is_root() {
+        say("Network namespaces need root");
+        words = sudo_arguments();
+    }
+    words.push(env::current_exe()?.display().to_string());
+    words.extend(env::args().skip(1));
+    let mut again = Command::new(&words[0]);
+    again.args(&words[1..]).env("TESTBED_BINARY", binary);
+    Err(again.exec().into())
 }
 
 /// The start of a command line that runs a program as root, with this user's tools and downloads.
