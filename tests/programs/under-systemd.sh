@@ -59,3 +59,11 @@ test "$(pidof kafkatap)" = "$pid"
 
 systemctl stop kafkatap
 test "$(systemctl show --value -p Result kafkatap)" = success
+
+# The same unit finds the tarball's binary.
+rm /usr/bin/kafkatap /usr/lib/systemd/system/kafkatap.service
+mkdir /usr/local
+tar -xzf /bin/kafkatap.tar.gz -C /usr/local --strip-components=1
+cp /usr/local/share/kafkatap/kafkatap.yml /etc/kafkatap/kafkatap.yml
+systemctl enable --now kafkatap
+test "$(readlink "/proc/$(pidof kafkatap)/exe")" = /usr/local/bin/kafkatap

@@ -110,7 +110,7 @@ fn systemd_starts_reloads_and_stops_the_daemon() {
     let unpack = r#"dpkg-deb --fsys-tarfile "$0" > "$1""#;
     run(Command::new("sh").args(["-c", unpack, &package(".deb"), &files]));
     let request = folder.write("request", Request::heartbeat("in-the-vm").frame(1));
-    let daemon = binary();
+    let (daemon, tarball) = (binary(), package(".tar.gz"));
     let mut programs = vec![
         ("systemd", Path::new("/lib/systemd/systemd")),
         ("systemctl", Path::new("/bin/systemctl")),
@@ -119,6 +119,7 @@ fn systemd_starts_reloads_and_stops_the_daemon() {
             Path::new("/lib/systemd/systemd-executor"),
         ),
         ("files.tar", Path::new(&files)),
+        ("kafkatap.tar.gz", Path::new(&tarball)),
         ("request", Path::new(&request)),
         ("only-for-its-libraries", &daemon),
     ];
