@@ -128,8 +128,10 @@ pub struct Connection {
     pub meter: u16,
     /// The broker's first sequence number, to tell a repeated SYN-ACK from a new one.
     pub broker_start: u32,
-    /// For each side, how many CPUs are in the filter for it.
-    pub visitors: [u32; 2],
+    /// For each side, how many CPUs have entered the filter for it, less those that backed off.
+    pub entered: [u32; 2],
+    /// For each side, how many of those have left.
+    pub left: [u32; 2],
     /// For each side, the sequence number that the other has acknowledged.
     pub acked: [u32; 2],
     /// For each side, not zero once it has sent a FIN.
@@ -165,7 +167,7 @@ impl Connection {
     pub fn stop_following(&mut self, verdict: Verdict, meter: u16, counted: Option<[u64; 2]>) {
         self.verdict = verdict;
         self.meter = meter;
-        self.visitors = [0, 0];
+        self.left = self.entered;
         for (side, counted) in self.sides.iter_mut().zip(counted.into_iter().flatten()) {
             side.next = counted;
         }

@@ -15,6 +15,7 @@ const CONTROLLED_SHUTDOWN: i16 = 7;
 pub struct Head(pub [u8; 16]);
 
 impl Head {
+    #[inline]
     pub fn of(bytes: &[u8]) -> Self {
         if let Some(first) = bytes.first_chunk() {
             return Self(*first);

@@ -173,8 +173,10 @@ pub enum Counter {
     IpFragment,
     /// A table refused a connection.
     OutOfMemory,
-    /// The fold table changed, so it is worth reading.
+    /// Requests offered for folding: the fold table is worth reading.
     FoldActivity,
+    /// Entries added to the fold table: it must be read whole.
+    FoldEntries,
     Connections,
 }
 

@@ -32,28 +32,33 @@ pub fn segment(skb: Skb, connection: &mut Connection, segment: Segment) {
         return;
     }
     let id = connection.id;
-    let visitors = &raw mut connection.visitors[side];
-    // Socket filters get no spin lock, and on 5.10 an atomic add returns nothing. So a visitor
-    // adds itself and then looks whether it is alone. If two meet, both may back off.
-    // SAFETY: the counter is aligned, and every write to it is atomic.
-    let alone = unsafe {
-        atomic_xadd::<_, u32, { AtomicOrdering::Relaxed }>(visitors, 1);
-        visitors.read_volatile() == 1
+    let (entered, left) = (
+        &raw mut connection.entered[side],
+        &raw mut connection.left[side],
+    );
+    // Socket filters get no spin lock, and on 5.10 an atomic add returns nothing. So a CPU adds
+    // itself and then looks whether it is alone. If two meet, both may back off.
+    // SAFETY: both counters are aligned. Every write to `entered` is atomic, and only a CPU that
+    // is alone writes to `left`.
+    let (before, alone) = unsafe {
+        atomic_xadd::<_, u32, { AtomicOrdering::Relaxed }>(entered, 1);
+        let before = left.read_volatile();
+        (before, entered.read_volatile().wrapping_sub(before) == 1)
     };
-    if alone {
-        with_walk(|walk| walk.load(black_box(&*connection), segment));
-        walk_segment(skb);
-    } else {
+    if !alone {
         ship_unwalked(skb, connection, segment, needed_from);
+        // SAFETY: as above.
+        unsafe { atomic_xadd::<_, u32, { AtomicOrdering::Relaxed }>(entered, u32::MAX) };
+        return;
     }
+    with_walk(|walk| walk.load(black_box(&*connection), segment));
+    walk_segment(skb);
     // The entry may have been evicted and given to another connection meanwhile.
     if black_box(&*connection).id == id {
-        if alone {
-            with_walk(|walk| walk.store(connection));
-        }
+        with_walk(|walk| walk.store(connection));
         black_box(&*connection);
         // SAFETY: as above.
-        unsafe { atomic_xadd::<_, u32, { AtomicOrdering::Relaxed }>(visitors, u32::MAX) };
+        unsafe { left.write_volatile(before.wrapping_add(1)) };
     }
 }
 
@@ -228,6 +233,7 @@ extern "C" fn fold_request(
         None => {
             let first = Fold::first(header.flow, size, folding);
             let added = FOLDS.insert(&key, &first, BPF_NOEXIST.into()).is_ok();
+            maps::count(Counter::FoldEntries);
             Offered::new(added && first.requests != 0, added)
         }
     };

@@ -26,17 +26,16 @@ use crate::packet::Packet;
 /// The packet, as the kernel hands it to the filter.
 type Skb = *mut __sk_buff;
 
-/// What is attached to the socket. A socket pays for its filter's size out of
-/// `net.core.optmem_max`, which is too small for the real one before Linux 6.9.
+/// Stands in for the filter where a socket may not have one of its size.
 #[socket_filter]
-pub fn kafkatap(context: SkBuffContext) -> i64 {
+pub fn kafkatap_jump(context: SkBuffContext) -> i64 {
     // SAFETY: nothing is left to do or drop after the call.
     unsafe { maps::PROGRAMS.tail_call(&context, 0) };
     0
 }
 
 #[socket_filter]
-pub fn kafkatap_follow(context: SkBuffContext) -> i64 {
+pub fn kafkatap(context: SkBuffContext) -> i64 {
     observe(&context);
     0
 }

@@ -35,6 +35,12 @@ impl Text {
         Self::new(&readable(bytes))
     }
 
+    /// A hash that a peer cannot predict.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        self.0.hash
+    }
+
     pub fn shared(&self) -> Arc<str> {
         Arc::clone(&self.0.text)
     }

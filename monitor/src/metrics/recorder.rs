@@ -24,7 +24,7 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    #[inline]
+    #[inline(always)]
     fn get<const N: usize>(&mut self, table: T, labels: [&Text; N]) -> &mut Row {
         let mut all = [&self.who.broker; MAX_LABELS];
         all[1] = &self.who.direction;
@@ -32,7 +32,7 @@ impl Rows<'_> {
         self.tables[table as usize].row(&all[..N + 2], self.time)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add<const N: usize>(&mut self, table: T, labels: [&Text; N], amount: u64) {
         self.get(table, labels).sums[0] += amount as f64;
     }

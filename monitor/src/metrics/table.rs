@@ -1,10 +1,9 @@
 //! The series of one set of labels, under a cap that loses no count.
 
-use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use hashbrown::{HashMap, HashTable};
 
 use super::catalogue::{BUCKETS, Layout, Metric, OVERFLOW_ORDER, Reading};
 use super::{Family, Kind, Series, Value};
@@ -31,7 +30,11 @@ pub struct Row {
 
 impl Row {
     pub fn observe(&mut self, latency: Duration) {
-        let bucket = BUCKETS.partition_point(|&micros| Duration::from_micros(micros) < latency);
+        let nanos = (Nanos(0) + latency).0;
+        let bucket = BUCKETS
+            .iter()
+            .take_while(|&&micros| micros * 1000 < nanos)
+            .count();
         self.buckets.get_or_insert_default()[bucket] += 1;
         self.sums[0] += latency.as_secs_f64();
     }
@@ -75,7 +78,6 @@ pub struct Table {
     rows_by_level: [usize; LEVELS],
     /// `None` unless the table names senders.
     rows_by_sender: Option<HashMap<(u8, u64), usize>>,
-    hasher: DefaultHashBuilder,
     other: Text,
     /// How often a count went to an `(other)` series.
     pub overflows: u64,
@@ -97,7 +99,6 @@ impl Table {
             rows: HashTable::new(),
             rows_by_level: [0; LEVELS],
             rows_by_sender: (layout.labels.contains(&"client_address")).then(HashMap::new),
-            hasher: DefaultHashBuilder::default(),
             other: Text::new(OTHER),
             overflows: 0,
         }
@@ -108,7 +109,7 @@ impl Table {
     }
 
     /// The row with these labels or, if there is no room for it, the one that stands in.
-    #[inline]
+    #[inline(always)]
     pub fn row(&mut self, labels: &[&Text], now: Nanos) -> &mut Row {
         debug_assert_eq!(labels.len(), self.gives_way_at.len());
         let index = match self.find(labels.iter().copied()) {
@@ -154,9 +155,9 @@ impl Table {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find<'a>(&self, labels: impl Iterator<Item = &'a Text> + Clone) -> Option<usize> {
-        let hash = hash(&self.hasher, labels.clone());
+        let hash = hash(labels.clone());
         let is_it = |row: &Row| row.labels.iter().zip(labels.clone()).all(|(a, b)| a == b);
         self.rows.find_bucket_index(hash, is_it)
     }
@@ -209,7 +210,7 @@ impl Table {
             last_seen: Nanos(0),
             level,
         };
-        let rehash = |row: &Row| hash(&self.hasher, row.labels.iter());
+        let rehash = |row: &Row| hash(row.labels.iter());
         let entry = self.rows.insert_unique(rehash(&row), row, rehash);
         entry.bucket_index()
     }
@@ -225,15 +226,14 @@ impl Table {
 
     /// A hash of the labels that say who and why, and not what exactly.
     fn sender<'a>(&'a self, labels: impl Iterator<Item = &'a Text> + Clone) -> u64 {
-        hash(&self.hasher, self.coarsen(labels, SENDER_LEVEL))
+        hash(self.coarsen(labels, SENDER_LEVEL))
     }
 }
 
+/// The labels' own hashes are good ones, so they only need to be told apart by place.
 #[inline]
-fn hash<'a>(hasher: &DefaultHashBuilder, labels: impl Iterator<Item = &'a Text>) -> u64 {
-    let mut hasher = hasher.build_hasher();
-    labels.for_each(|label| label.hash(&mut hasher));
-    hasher.finish()
+fn hash<'a>(labels: impl Iterator<Item = &'a Text>) -> u64 {
+    labels.fold(0, |hash, label| hash.rotate_left(7) ^ label.fingerprint())
 }
 
 fn label_names(layout: &Layout) -> impl Iterator<Item = &'static str> {

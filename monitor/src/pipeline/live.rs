@@ -17,7 +17,7 @@ use crate::kafka::{Advice, Direction, Event, Folded, Locator, Observer, Sessions
 use crate::stream::{Clock, Loss, Nanos};
 
 /// How long the ring is left alone while it has traffic. It wakes the daemon early as it fills.
-const BUSY_PAUSE: Duration = Duration::from_millis(10);
+const BUSY_PAUSE: Duration = Duration::from_millis(25);
 /// How often to ask the filter about connections that have gone quiet.
 const RECONCILE_INTERVAL: Duration = Duration::from_secs(600);
 const PEAK_INTERVAL: Duration = Duration::from_secs(60);
@@ -210,11 +210,15 @@ impl Live {
         if !is_stale && !self.has_stale_folds {
             return Vec::new();
         }
-        self.filter.folds.read().unwrap_or_else(|error| {
-            log::warn!("cannot read the filter's counters: {error}");
-            self.has_stale_folds = true;
-            Vec::new()
-        })
+        let added = self.filter.tables.counter(Counter::FoldEntries);
+        self.filter
+            .folds
+            .read(added.unwrap_or(u64::MAX))
+            .unwrap_or_else(|error| {
+                log::warn!("cannot read the filter's counters: {error}");
+                self.has_stale_folds = true;
+                Vec::new()
+            })
     }
 
     fn report_folds(&mut self, folds: Vec<(FoldKey, Fold)>, now: Nanos, out: &mut impl Observer) {

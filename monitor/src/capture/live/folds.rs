@@ -10,12 +10,16 @@ use zerocopy::{FromZeros, transmute};
 
 const BPF_MAP_LOOKUP_BATCH: libc::c_long = 24;
 const BATCH_LEN: usize = 512;
+/// Reading the whole table visits every bucket, which costs as much as this many look-ups.
+const FEW_ENTRIES: usize = 2000;
 
 type Map = KernelMap<MapData, [u8; size_of::<FoldKey>()], [u8; size_of::<Fold>()]>;
 
 pub struct Folds {
     map: Map,
     capacity: usize,
+    /// How many entries the filter had added when the table was last read whole.
+    added: u64,
     /// The requests and bytes of each entry that have been reported.
     reported: HashMap<FoldKey, (u64, u64)>,
 }
@@ -25,6 +29,7 @@ impl Folds {
         Self {
             map,
             capacity: capacity as usize,
+            added: 0,
             reported: HashMap::new(),
         }
     }
@@ -34,8 +39,14 @@ impl Folds {
         (self.reported.len(), self.capacity)
     }
 
-    /// Every entry, with its counts as they are now.
-    pub fn read(&self) -> io::Result<Vec<(FoldKey, Fold)>> {
+    /// Every entry, with its counts as they are now. The filter has `added` so many in all.
+    pub fn read(&mut self, added: u64) -> io::Result<Vec<(FoldKey, Fold)>> {
+        if added == self.added && self.reported.len() <= FEW_ENTRIES {
+            let known = self.reported.keys();
+            return Ok(known
+                .filter_map(|&key| Some((key, self.get(key)?)))
+                .collect());
+        }
         let mut entries = Vec::with_capacity(self.reported.len());
         let mut keys = [FoldKey::new_zeroed(); BATCH_LEN];
         let mut values = [Fold::new_zeroed(); BATCH_LEN];
@@ -44,6 +55,7 @@ impl Folds {
             let (count, done) = self.read_batch(&mut cursor, &mut keys, &mut values)?;
             entries.extend(keys.into_iter().zip(values).take(count));
             if done {
+                self.added = added;
                 return Ok(entries);
             }
         }
@@ -66,15 +78,15 @@ impl Folds {
 
     /// Removes the entry of a connection that the filter no longer has, and gives its last growth.
     pub fn remove(&mut self, key: FoldKey) -> (u64, u64) {
-        let raw: [u8; size_of::<FoldKey>()] = transmute!(key);
-        let Ok(last) = self.map.get(&raw, 0) else {
-            return (0, 0);
-        };
-        let growth = self.growth(key, &transmute!(last));
-        if self.map.remove(&raw).is_ok() {
+        let growth = self.get(key).map_or((0, 0), |last| self.growth(key, &last));
+        if self.map.remove(&transmute!(key)).is_ok() {
             self.reported.remove(&key);
         }
         growth
+    }
+
+    fn get(&self, key: FoldKey) -> Option<Fold> {
+        Some(transmute!(self.map.get(&transmute!(key), 0).ok()?))
     }
 
     /// Returns how many entries it read, and whether they were the last.

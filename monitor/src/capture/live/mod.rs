@@ -50,12 +50,16 @@ impl Filter {
             .saturating_mul(FOLDS_PER_CONNECTION);
         let mut object = load_maps(settings, fold_capacity).map_err(host::explain_refusal)?;
         let log = EbpfLogger::init(&mut object)?;
-        let follow = load_program(&mut object, "kafkatap_follow")?
-            .fd()?
-            .try_clone()?;
-        let programs = object.map_mut("PROGRAMS").context("no map PROGRAMS")?;
-        ProgramArray::try_from(programs)?.set(0, &follow, 0)?;
-        sockets.attach(load_program(&mut object, "kafkatap")?)?;
+        let filter = load_program(&mut object, "kafkatap")?;
+        if let Err(error) = sockets.attach(filter) {
+            // A socket pays for its filter's size out of `net.core.optmem_max`, which is too small
+            // for this one before Linux 6.9. A tail call costs a little, but nothing of that.
+            log::debug!("attaching through a tail call: {error:#}");
+            let filter = filter.fd()?.try_clone()?;
+            let programs = object.map_mut("PROGRAMS").context("no map PROGRAMS")?;
+            ProgramArray::try_from(programs)?.set(0, &filter, 0)?;
+            sockets.attach(load_program(&mut object, "kafkatap_jump")?)?;
+        }
 
         Ok(Self {
             ring: Ring::new(take(&mut object, "SPANS")?, settings.ring_bytes)?,
