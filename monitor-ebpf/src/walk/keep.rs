@@ -127,11 +127,13 @@ impl Walk {
     }
 
     /// Only bytes that are in order, and that can never be shipped by another path, are folded.
+    /// Nor may one connection take the whole table.
     #[inline(always)]
     fn may_fold(&self) -> bool {
         self.side.trust == Trust::SURE
             && !self.has_hole()
             && self.side.frame_at >= self.shipped_unlocked
+            && self.talk.folds < u8::MAX
     }
 
     #[inline(always)]

@@ -50,7 +50,9 @@ pub enum Activity<'a> {
 
     /// The request in hand is the first to show the connection's `identity`.
     Identified,
-    Topic(ApiKey, &'a Text),
+    /// With a number of requests: the one in hand or, in a large fetch session, those since the
+    /// last tick.
+    Topic(ApiKey, &'a Text, u64),
     /// The request in hand may have had more topics than were reported.
     TopicsIncomplete(ApiKey),
     Group(ApiKey, &'a Text),

@@ -66,7 +66,9 @@ impl Recorder<'_> {
             Activity::Unanswered {
                 header, silence, ..
             } => self.by_sender(T::Unanswered, header.key, header.version, silence.into(), 1),
-            Activity::Topic(key, topic) => rows.add(T::Topics, [words.api(key), topic, client], 1),
+            Activity::Topic(key, topic, requests) => {
+                rows.add(T::Topics, [words.api(key), topic, client], requests)
+            }
             Activity::TopicsIncomplete(key) => rows.add(T::IncompleteTopics, [words.api(key)], 1),
             Activity::Group(key, group) => rows.add(T::Groups, [words.api(key), group, client], 1),
             Activity::Error(key, error) => {

@@ -21,8 +21,10 @@ pub fn denier<'a>(
     version: i16,
 ) -> Option<Denier<'a>> {
     for (rule, place) in settings.rules.iter().zip(1..) {
-        // A rule that may match or not leaves no ground for a finding.
-        if matches_request(rule, connection, key, version) && matches_login(rule, connection)? {
+        // Where the login is not known, the client gets the benefit of the doubt.
+        let matches_login =
+            || matches_login(rule, connection).unwrap_or(rule.action == Action::Allow);
+        if matches_request(rule, connection, key, version) && matches_login() {
             return (rule.action == Action::Deny).then_some(Denier::Rule(place, rule));
         }
     }

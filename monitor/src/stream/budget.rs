@@ -3,17 +3,25 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The bytes that are left.
 #[derive(Clone)]
-pub struct Budget(Arc<AtomicUsize>);
+pub struct Budget(Arc<Bytes>);
+
+struct Bytes {
+    total: usize,
+    left: AtomicUsize,
+}
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(AtomicUsize::new(bytes)))
+        Self(Arc::new(Bytes {
+            total: bytes,
+            left: AtomicUsize::new(bytes),
+        }))
     }
 
-    pub fn left(&self) -> usize {
-        self.0.load(Relaxed)
+    /// How much is in use, and how much there is.
+    pub fn usage(&self) -> (usize, usize) {
+        (self.0.total - self.0.left.load(Relaxed), self.0.total)
     }
 
     pub fn lease(&self) -> Lease {
@@ -38,11 +46,22 @@ impl Lease {
     /// Returns false, and changes nothing, if the budget does not have that much.
     pub fn resize(&mut self, bytes: usize) -> bool {
         let take = |left: usize| (left + self.bytes).checked_sub(bytes);
-        let granted = self.budget.0.fetch_update(Relaxed, Relaxed, take).is_ok();
+        let granted = self
+            .budget
+            .0
+            .left
+            .fetch_update(Relaxed, Relaxed, take)
+            .is_ok();
         if granted {
             self.bytes = bytes;
         }
         granted
+    }
+
+    /// Whether the budget is so ample that memory may be kept just to save allocating it again.
+    pub fn may_idle(&self) -> bool {
+        let (used, total) = self.budget.usage();
+        self.bytes == 0 || used < total / 4
     }
 
     pub fn grow(&mut self, bytes: usize) -> bool {

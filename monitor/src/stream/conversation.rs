@@ -257,7 +257,7 @@ impl Conversation {
             Break::Oversized(size) => (Interruption::Oversized(size), position + 1),
             Break::Gap => (explain_gap(span, position), position),
         };
-        if why == Interruption::Skipped && span.has(SpanFlags::SURE | SpanFlags::FRAME_START) {
+        if why == Interruption::Folded && span.has(SpanFlags::SURE | SpanFlags::FRAME_START) {
             // The way of every sampled request, so it allocates nothing.
             *framer = Framer::new(sender, offset);
             sink.interrupted(sender, why);
@@ -349,8 +349,10 @@ fn read_preamble(position: u64, span: Span<'_>, sink: &mut impl Sink) -> State {
 /// Why the bytes between `position` and `span` never came.
 fn explain_gap(span: Span<'_>, position: u64) -> Interruption {
     let omitted = span.header.omitted_from <= position;
-    if span.has(SpanFlags::AFTER_LOSS) || (omitted && span.has(SpanFlags::SURE)) {
-        Interruption::Skipped
+    if span.has(SpanFlags::AFTER_LOSS) {
+        Interruption::Dropped
+    } else if omitted && span.has(SpanFlags::SURE) {
+        Interruption::Folded
     } else if span.has(SpanFlags::TRUNCATED) {
         Interruption::Lost(Loss::TruncatedCapture)
     } else {

@@ -163,7 +163,11 @@ impl Framer {
         emit(frame);
         self.frame_at += frame_len;
         match &mut self.partial {
-            Some(partial) if partial.bytes.capacity() <= REUSED_BYTES => partial.bytes.clear(),
+            Some(partial)
+                if partial.bytes.capacity() <= REUSED_BYTES && partial.lease.may_idle() =>
+            {
+                partial.bytes.clear()
+            }
             partial => *partial = None,
         }
     }

@@ -8,10 +8,12 @@ use std::time::Duration;
 use kafkatap_ebpf::{HEAD_LEN, Head, RESPONSE_HEAD_LEN, SpanFlags};
 
 use super::framer::Framer;
-use super::{Frame, Lease, Limits, Nanos, Sender, Sink, Span};
+use super::{Frame, Interruption, Lease, Limits, Loss, Nanos, Sender, Sink, Span};
 
 const MAX_CHAINS: usize = 8;
 const MAX_GUESSES: usize = 16_384;
+/// An answer is for one of a chain's oldest guesses or, if their answers were missed, its newest.
+const MATCH_DEPTH: usize = 64;
 /// Chained requests that must each start a segment, where no answer can confirm them.
 const UNANSWERED_PROOF: usize = 3;
 /// After this long a guess is shown as unconfirmed. A later answer still confirms it.
@@ -48,18 +50,29 @@ impl Guess {
     }
 }
 
+/// Why a chain is given up.
+#[derive(PartialEq, Eq)]
+enum Broken {
+    Disproved,
+    NoRoom,
+}
+
 pub struct Chain {
     pub framer: Framer,
     pub guesses: Vec<Guess>,
+    /// A guess that starts a segment has been added since the chain was last weighed.
+    has_new_start: bool,
     lease: Lease,
 }
 
 impl Chain {
-    /// Returns false if the span shows that the chain is wrong, or there is no room for more.
-    fn feed(&mut self, span: Span<'_>, limits: &Limits) -> bool {
-        let mut sound = true;
+    fn feed(&mut self, span: Span<'_>, limits: &Limits) -> Result<(), Broken> {
+        let mut kept = Ok(());
         let fed = self.framer.feed(span, limits, &mut |frame| {
-            sound = sound && keep(span.sender(), frame, &mut self.guesses, &mut self.lease);
+            if kept.is_ok() {
+                kept = keep(span.sender(), frame, &mut self.guesses, &mut self.lease);
+                self.has_new_start |= frame.starts_segment;
+            }
         });
         if span.sender() == Sender::Client
             && span.has(SpanFlags::SEGMENT_END)
@@ -72,7 +85,10 @@ impl Chain {
             .framer
             .unfinished()
             .filter(|it| it.bytes.len() >= HEAD_LEN);
-        sound && fed.is_ok() && begun.is_none_or(|frame| is_well_formed(span.sender(), frame))
+        if fed.is_err() || begun.is_some_and(|frame| !is_well_formed(span.sender(), frame)) {
+            return Err(Broken::Disproved);
+        }
+        kept
     }
 
     /// The index of the guess that `response` answers. The broker must have `acked` all of it.
@@ -80,11 +96,12 @@ impl Chain {
         let is_answered = |guess: Frame<'_>| guess.is_answered_by(response) && guess.end() <= acked;
         if self.framer.unfinished().is_some_and(is_answered) {
             self.framer.cut(&mut |frame| {
-                keep(Sender::Client, frame, &mut self.guesses, &mut self.lease);
+                let _ = keep(Sender::Client, frame, &mut self.guesses, &mut self.lease);
             });
         }
-        let mut guesses = self.guesses.iter();
-        guesses.position(|guess| is_answered(guess.frame()))
+        let len = self.guesses.len();
+        let mut ends = (0..len.min(MATCH_DEPTH)).chain(len.saturating_sub(MATCH_DEPTH)..len);
+        ends.find(|&index| is_answered(self.guesses[index].frame()))
     }
 
     fn passes(&self, offset: u64) -> bool {
@@ -116,22 +133,27 @@ impl Chain {
     }
 }
 
-/// Adds a frame to a chain's guesses, unless it is malformed or there is no room.
-fn keep(sender: Sender, frame: Frame<'_>, guesses: &mut Vec<Guess>, lease: &mut Lease) -> bool {
-    let kept = is_well_formed(sender, frame)
-        && guesses.len() < MAX_GUESSES
-        && lease.grow(cost(frame.bytes));
-    if kept {
-        guesses.push(Guess {
-            time: frame.time,
-            offset: frame.offset,
-            bytes: frame.bytes.into(),
-            starts_segment: frame.starts_segment,
-            ends_segment: false,
-            shown: false,
-        });
+fn keep(
+    sender: Sender,
+    frame: Frame<'_>,
+    guesses: &mut Vec<Guess>,
+    lease: &mut Lease,
+) -> Result<(), Broken> {
+    if !is_well_formed(sender, frame) {
+        return Err(Broken::Disproved);
     }
-    kept
+    if guesses.len() >= MAX_GUESSES || !lease.grow(cost(frame.bytes)) {
+        return Err(Broken::NoRoom);
+    }
+    guesses.push(Guess {
+        time: frame.time,
+        offset: frame.offset,
+        bytes: frame.bytes.into(),
+        starts_segment: frame.starts_segment,
+        ends_segment: false,
+        shown: false,
+    });
+    Ok(())
 }
 
 fn is_well_formed(sender: Sender, frame: Frame<'_>) -> bool {
@@ -185,15 +207,19 @@ impl Search {
             self.chains.push(Chain {
                 framer: Framer::new(span.sender(), offset),
                 guesses: Vec::new(),
+                has_new_start: false,
                 lease: limits.budget.lease(),
             });
         }
         self.chains.retain_mut(|chain| {
-            let alive = chain.feed(span, limits);
-            if !alive {
-                chain.show(sink);
+            let Err(broken) = chain.feed(span, limits) else {
+                return true;
+            };
+            chain.show(sink);
+            if broken == Broken::NoRoom {
+                sink.interrupted(span.sender(), Interruption::Lost(Loss::OutOfMemory));
             }
-            alive
+            false
         });
     }
 
@@ -212,9 +238,14 @@ impl Search {
     /// Takes a chain that ends in enough requests which expect no answer.
     pub fn take_unanswerable(&mut self, sink: &impl Sink) -> Option<Chain> {
         let unanswerable = |guess: &Guess| sink.expects_no_answer(guess.frame());
-        let (index, first) = self.chains.iter().enumerate().find_map(|(index, chain)| {
-            Some((index, proof_start(&chain.guesses, unanswerable, false)?))
-        })?;
+        let (index, first) = self
+            .chains
+            .iter_mut()
+            .enumerate()
+            .find_map(|(index, chain)| {
+                std::mem::take(&mut chain.has_new_start).then_some(())?;
+                Some((index, proof_start(&chain.guesses, unanswerable, false)?))
+            })?;
         let mut chain = self.chains.swap_remove(index);
         chain.forget(first);
         Some(chain)

@@ -18,8 +18,10 @@ pub enum Loss {
 /// Why the next frame does not follow the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interruption {
-    /// The filter has accounted for the frames in between: it folded them, or counted their loss.
-    Skipped,
+    /// The filter folded the requests in between, or omitted the responses to those.
+    Folded,
+    /// The ring had no room, which the filter has counted.
+    Dropped,
     Lost(Loss),
     /// A frame declared this size, which is more than a broker takes.
     Oversized(u32),

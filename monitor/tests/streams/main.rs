@@ -3,6 +3,8 @@
 
 mod filter;
 mod findings;
+mod scene;
+mod sessions;
 mod traffic;
 
 use std::collections::BTreeMap;

@@ -81,7 +81,7 @@ pub fn traffic() -> impl Strategy<Value = Traffic> {
         })
 }
 
-fn frame(parts: &[&[u8]]) -> Vec<u8> {
+pub fn frame(parts: &[&[u8]]) -> Vec<u8> {
     let body = parts.concat();
     [&(body.len() as u32).to_be_bytes(), &body[..]].concat()
 }

@@ -10,7 +10,7 @@ use super::pending::Waiting;
 use crate::kafka::protocol::{ApiKey, Body, RequestSummary, ResponseItem, TopicItem};
 use crate::kafka::text::readable;
 use crate::kafka::{
-    Activity, ApiRange, Event, Header, Observer, Request, Response, Silence, Software,
+    Activity, ApiRange, Event, Header, Observer, Request, Response, Silence, Software, Text,
 };
 use crate::stream::{Frame, Loss};
 
@@ -224,8 +224,8 @@ impl<O: Observer> Reading<'_, O> {
 
     fn read_topics(&mut self, body: Body<'_>, summary: &RequestSummary<'_>) {
         let (session, names) = (&mut *self.session, &mut self.shared.names);
-        let mut report = |topic| {
-            let activity = Activity::Topic(body.key, &topic);
+        let mut report = |topic: &Text, requests| {
+            let activity = Activity::Topic(body.key, topic, requests);
             (self.observer).on_event(Event::On(&session.connection, self.now, activity));
         };
         let complete = match summary.fetch_session {
@@ -233,21 +233,28 @@ impl<O: Observer> Reading<'_, O> {
             Some((_, epoch @ 0..)) => {
                 let new = || Box::new(FetchSession::new(&self.shared.budget));
                 let fetch = session.fetch.get_or_insert_with(new);
-                if epoch == 0 {
-                    fetch.restart();
-                }
-                fetch.update(body, names);
-                fetch.topics(names).for_each(report);
+                fetch.update(body, epoch == 0, names, report);
                 fetch.complete
             }
             _ => body.request_topics(|item| {
                 if let TopicItem::Topic(topic) = item {
-                    report(names.topic(topic));
+                    report(&names.topic(topic), 1);
                 }
             }),
         };
         if !complete {
             self.report(Activity::TopicsIncomplete(body.key));
+        }
+    }
+
+    /// Reports the requests of a large fetch session, which are held back.
+    pub fn flush_topics(&mut self) {
+        let session = &mut *self.session;
+        if let Some(fetch) = &mut session.fetch {
+            fetch.flush(&mut self.shared.names, |topic, requests| {
+                let activity = Activity::Topic(ApiKey::FETCH, topic, requests);
+                (self.observer).on_event(Event::On(&session.connection, self.now, activity));
+            });
         }
     }
 

@@ -88,6 +88,8 @@ pub struct Attempt {
     tokens: u8,
     /// The client has sent what should be its last token.
     finished: bool,
+    /// The broker has come to the tokens. What it sent before answered earlier requests.
+    pub accepted: bool,
 }
 
 impl Attempt {
@@ -99,6 +101,7 @@ impl Attempt {
             user: None,
             tokens: 0,
             finished: false,
+            accepted: handshake == Handshake::None,
         }
     }
 

@@ -177,6 +177,7 @@ impl<O: Observer> Reading<'_, O> {
 
     /// Acts on what has taken too long. Returns true if something else still may.
     pub fn tick(&mut self, is_answering: bool) -> bool {
+        self.flush_topics();
         let patience = if self.session.spoke_kafka {
             SASL_PATIENCE
         } else {
@@ -238,9 +239,13 @@ impl<O: Observer> Sink for Reading<'_, O> {
 
     fn interrupted(&mut self, sender: Sender, why: Interruption) {
         self.session.lose_track();
-        self.abandon_prelude();
+        // No response of a login is ever omitted, only those to requests before it.
+        if (why, sender) != (Interruption::Folded, Sender::Broker) {
+            self.abandon_prelude();
+        }
         match (why, sender) {
-            (Interruption::Skipped, _) | (Interruption::Oversized(_), Sender::Broker) => {}
+            (Interruption::Folded | Interruption::Dropped, _)
+            | (Interruption::Oversized(_), Sender::Broker) => {}
             (Interruption::Lost(loss), _) => self.observer.on_event(Event::Loss(loss, 1)),
             (Interruption::Oversized(size), Sender::Client) => {
                 self.report(Activity::Foreign(Foreign::Oversized(size.cast_signed())));

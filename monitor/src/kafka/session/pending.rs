@@ -76,8 +76,12 @@ impl Pending {
     }
 
     pub fn position(&self, correlation_id: i32) -> Option<usize> {
-        let mut oldest = self.queue.iter().take(MATCH_DEPTH);
-        oldest.position(|request| request.correlation_id == correlation_id)
+        let search = |from: usize| {
+            let mut oldest = self.queue.iter().skip(from).take(MATCH_DEPTH);
+            Some(from + oldest.position(|request| request.correlation_id == correlation_id)?)
+        };
+        // The answers to all requests from before a doubt may have gone unseen.
+        search(0).or_else(|| search(self.doubt? as usize))
     }
 
     /// Removes the request at `position`, and those that the broker has passed over.

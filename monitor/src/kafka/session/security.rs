@@ -132,8 +132,10 @@ impl<O: Observer> Reading<'_, O> {
         }
         let known = self.attempt().map(|attempt| attempt.is_token(head));
         let wary = self.session.wary || known.is_some();
+        let is_first = !self.session.spoke_kafka;
         let is_token = known.flatten().unwrap_or_else(|| {
-            head.is_gssapi_token() || wary && !head.could_start_request(HEAD_LEN, u32::MAX)
+            is_first && head.is_gssapi_token()
+                || wary && !head.could_start_request(HEAD_LEN, u32::MAX)
         });
         if !is_token {
             self.session.wary = false;
@@ -145,7 +147,9 @@ impl<O: Observer> Reading<'_, O> {
 
     /// Takes a frame from the broker that answers no request.
     pub(super) fn read_bare_answer(&mut self, token: &[u8]) {
-        let attempt = self.attempt().filter(|attempt| attempt.is_bare());
+        let attempt = self
+            .attempt()
+            .filter(|attempt| attempt.is_bare() && attempt.accepted);
         if let Some(result) = attempt.and_then(|attempt| attempt.broker_token(token)) {
             self.conclude_login(result);
         }
@@ -187,11 +191,14 @@ impl<O: Observer> Reading<'_, O> {
     #[inline]
     pub(super) fn note_answer(&mut self, body: Body<'_>) {
         match (body.key, self.attempt()) {
-            (ApiKey::SASL_HANDSHAKE | ApiKey::SASL_AUTHENTICATE, Some(_)) => {
+            (ApiKey::SASL_HANDSHAKE | ApiKey::SASL_AUTHENTICATE, Some(attempt)) => {
+                attempt.accepted = true;
                 self.read_login_answer(body);
             }
             // The broker serves the client, so the login has worked.
-            (_, Some(attempt)) if attempt.has_begun() => self.conclude_login(LoginResult::Success),
+            (_, Some(attempt)) if attempt.has_begun() && attempt.accepted => {
+                self.conclude_login(LoginResult::Success)
+            }
             _ => {}
         }
     }

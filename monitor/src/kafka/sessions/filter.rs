@@ -7,7 +7,7 @@ use super::{Locator, Sessions, endpoints, role_for};
 use crate::kafka::protocol::ApiKey;
 use crate::kafka::session::Session;
 use crate::kafka::{Activity, Connection, Event, Observer};
-use crate::stream::Nanos;
+use crate::stream::{Loss, Nanos};
 
 /// The client id of folded requests whose connection never reached the daemon.
 const UNSEEN_CLIENT: &[u8] = b"(unknown)";
@@ -89,6 +89,10 @@ impl Sessions {
         locator: &mut impl Locator,
         out: &mut impl Observer,
     ) {
+        if folded.key == ApiKey::SASL_HANDSHAKE {
+            // The request is counted, but the login's result is lost.
+            out.on_event(Event::Loss(Loss::RingFull, folded.requests));
+        }
         let activity = Activity::Folded {
             key: folded.key,
             version: folded.version,

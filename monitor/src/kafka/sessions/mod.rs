@@ -76,19 +76,11 @@ impl Sessions {
 
     /// Each bounded table's name, use and capacity.
     pub fn usage(&self) -> [(&'static str, usize, usize); 3] {
-        let used = |budget: &Budget, of| of - budget.left();
+        let named = |name, (used, capacity)| (name, used, capacity);
         [
             ("connections", self.table.len(), self.max_connections),
-            (
-                "stream_bytes",
-                used(&self.limits.budget, STREAM_BUDGET),
-                STREAM_BUDGET,
-            ),
-            (
-                "session_bytes",
-                used(&self.shared.budget, SESSION_BUDGET),
-                SESSION_BUDGET,
-            ),
+            named("stream_bytes", self.limits.budget.usage()),
+            named("session_bytes", self.shared.budget.usage()),
         ]
     }
 

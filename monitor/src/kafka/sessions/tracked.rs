@@ -140,6 +140,7 @@ impl Tracked {
         let acked = if self.folds { [0; 2] } else { self.acked };
         self.conversation.finish(acked, limits, &mut reading);
         reading.settle();
+        reading.flush_topics();
         reading.report(Activity::Bytes(bytes));
         reading.report(Activity::Closed);
     }

@@ -1,0 +1,97 @@
+//! Hand-made connections to one broker.
+
+use std::net::SocketAddr;
+
+use kafkatap::metrics::Monitor;
+use kafkatap::pipeline::Replay;
+use kafkatap::policy;
+use kafkatap::stream::{Nanos, Packet};
+use kafkatap_ebpf::tcp;
+
+use crate::traffic::{BROKER, CLIENT, frame};
+
+/// A request of the client `app`.
+pub fn request(key: i16, version: i16, id: i32, body: &[u8]) -> Vec<u8> {
+    let (key, version) = (key.to_be_bytes(), version.to_be_bytes());
+    frame(&[&key, &version, &id.to_be_bytes(), b"\0\x03app", body])
+}
+
+pub fn response(id: i32, body: &[u8]) -> Vec<u8> {
+    frame(&[&id.to_be_bytes(), body])
+}
+
+pub struct Scene {
+    replay: Replay,
+    monitor: Monitor,
+    seqs: Vec<[u32; 2]>,
+    pub millis: u64,
+}
+
+impl Scene {
+    pub fn new(policy: policy::Settings) -> Self {
+        Self {
+            replay: Replay::new(&Default::default()),
+            monitor: Monitor::new(policy, Default::default()),
+            seqs: Vec::new(),
+            millis: 0,
+        }
+    }
+
+    /// A connection that is older than the capture.
+    pub fn older(&mut self) -> usize {
+        self.seqs.push([100, 200]);
+        self.seqs.len() - 1
+    }
+
+    pub fn connect(&mut self) -> usize {
+        let connection = self.older();
+        self.send(connection, CLIENT, tcp::SYN, b"");
+        self.send(connection, BROKER, tcp::SYN | tcp::ACK, b"");
+        connection
+    }
+
+    pub fn ask(&mut self, connection: usize, bytes: &[u8]) {
+        self.send(connection, CLIENT, tcp::ACK, bytes);
+    }
+
+    pub fn answer(&mut self, connection: usize, bytes: &[u8]) {
+        self.send(connection, BROKER, tcp::ACK, bytes);
+    }
+
+    pub fn answer_unseen(&mut self, connection: usize, bytes: &[u8]) {
+        self.seqs[connection][BROKER] += bytes.len() as u32;
+    }
+
+    pub fn heartbeat(&mut self, connection: usize, id: i32) {
+        self.ask(connection, &request(12, 1, id, b""));
+        self.answer(connection, &response(id, b""));
+    }
+
+    pub fn hang_up(&mut self, connection: usize) {
+        self.send(connection, BROKER, tcp::FIN | tcp::ACK, b"");
+    }
+
+    pub fn finish(mut self) -> Monitor {
+        self.replay.finish(&mut self.monitor);
+        self.monitor
+    }
+
+    fn send(&mut self, connection: usize, side: usize, flags: u8, payload: &[u8]) {
+        let client = SocketAddr::from(([10, 0, 0, 2], 40_000 + connection as u16));
+        let ends = [client, ([10, 0, 0, 1], 9092).into()];
+        let seqs = &mut self.seqs[connection];
+        let packet = Packet {
+            time: Nanos(self.millis * 1_000_000),
+            vantage: 0,
+            source: ends[side],
+            destination: ends[1 - side],
+            seq: seqs[side],
+            ack: seqs[1 - side],
+            flags,
+            length: payload.len() as u32,
+            payload,
+        };
+        seqs[side] += packet.length + u32::from(flags & tcp::SYN != 0);
+        self.replay.packet(packet, &mut self.monitor);
+    }
+}
