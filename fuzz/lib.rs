@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kafkatap::metrics::Monitor;
-use kafkatap::pipeline::Replay;
-use kafkatap::stream::{Nanos, Packet};
-use kafkatap::{capture, metrics, policy};
+use kafkatap::internals::metrics::Monitor;
+use kafkatap::internals::pipeline::Replay;
+use kafkatap::internals::stream::{Nanos, Packet};
+use kafkatap::internals::{capture, metrics, policy};
 
 pub const FIN: u8 = 0x01;
 pub const SYN: u8 = 0x02;

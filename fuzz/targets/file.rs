@@ -4,7 +4,7 @@
 use std::io::Write;
 use std::ops::ControlFlow;
 
-use kafkatap::capture::file::{Files, Step};
+use kafkatap::internals::capture::file::{Files, Step};
 use kafkatap_fuzz::Daemon;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

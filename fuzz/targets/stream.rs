@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
-use kafkatap::stream::Nanos;
+use kafkatap::internals::stream::Nanos;
 use kafkatap_fuzz::{ACK, Connection, Daemon, request, response};
 
 #[derive(Arbitrary, Debug)]

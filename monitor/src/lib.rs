@@ -1,40 +1,41 @@
 //! kafkatap, a Kafka traffic monitor.
 //!
-//! Data moves one way through the stages: [`capture`] yields spans of TCP streams, [`stream`]
-//! cuts them into frames, [`kafka`] pairs frames into exchanges, [`policy`] turns those into
-//! findings, and [`metrics`] counts it all.
+//! The interface is the `kafkatap` command, and this library exports only its [`main`].
 //!
-//! The stable interface is the `kafkatap` command. These modules are public only for the
-//! project's own fuzz targets and tools, and may change in any release.
+//! Data moves one way through the stages: `capture` yields spans of TCP streams, `stream` cuts
+//! them into frames, `kafka` pairs frames into exchanges, `policy` turns those into findings, and
+//! `metrics` counts it all.
 
-#[doc(hidden)]
-pub mod capture;
-#[doc(hidden)]
-pub mod filter;
-#[doc(hidden)]
-pub mod inventory;
-#[doc(hidden)]
-pub mod kafka;
-#[doc(hidden)]
-pub mod metrics;
-#[doc(hidden)]
-pub mod pipeline;
-#[doc(hidden)]
-pub mod policy;
-mod recent;
-#[doc(hidden)]
-pub mod stream;
-#[doc(hidden)]
-pub mod terminal;
-
-#[doc(hidden)]
-pub mod cli;
+mod capture;
+mod cli;
 mod commands;
-#[doc(hidden)]
-pub mod config;
-#[doc(hidden)]
-pub mod events;
-#[doc(hidden)]
-pub mod logging;
-#[doc(hidden)]
-pub mod web;
+mod config;
+mod events;
+mod filter;
+mod inventory;
+mod kafka;
+mod logging;
+mod metrics;
+mod pipeline;
+mod policy;
+mod recent;
+mod stream;
+mod terminal;
+mod web;
+
+pub use cli::main;
+
+/// For the project's own tests and fuzz targets. It may change in any release.
+#[cfg(feature = "unstable-internals")]
+pub mod internals {
+    macro_rules! expose {
+        ($($stage:ident),*) => {$(
+            pub mod $stage {
+                pub use crate::$stage::*;
+            }
+        )*};
+    }
+    expose!(
+        capture, cli, filter, kafka, metrics, pipeline, policy, stream, terminal, web
+    );
+}

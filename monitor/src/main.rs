@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    kafkatap::cli::main()
+    kafkatap::main()
 }

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use kafkatap::metrics::{self, Monitor, Value};
-use kafkatap::pipeline::Replay;
-use kafkatap::stream::{Nanos, Packet};
-use kafkatap::{capture, policy};
+use kafkatap::internals::metrics::{self, Monitor, Value};
+use kafkatap::internals::pipeline::Replay;
+use kafkatap::internals::stream::{Nanos, Packet};
+use kafkatap::internals::{capture, policy};
 
 const SYN: u8 = 0x02;
 const ACK: u8 = 0x10;

@@ -3,7 +3,5 @@
 pub mod file;
 pub mod live;
 mod settings;
-mod status;
 
 pub use settings::{Directions, Settings};
-pub use status::Status;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::protocol::{ApiKey, Body, ErrorCode};
 use super::{Connection, Login, Protocol, Text, TlsHandshake};
-use crate::capture::Status;
 use crate::stream::{Clock, Loss, Nanos};
 
 pub trait Observer {
@@ -24,6 +23,18 @@ pub enum Event<'a> {
     On(&'a Connection, Nanos, Activity<'a>),
     /// The capture is over, so nothing need be held back any longer.
     End,
+}
+
+/// How live capture is doing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    /// Each interface, and whether the filter is attached to it.
+    pub interfaces: Vec<(String, bool)>,
+    pub sample: u32,
+    /// The recent peak, from 0 to 1.
+    pub ring_fill: f64,
+    /// Each bounded table's name, use and capacity.
+    pub tables: Vec<(&'static str, usize, usize)>,
 }
 
 #[derive(Clone, Copy)]

@@ -13,7 +13,9 @@ mod twins;
 
 pub use client_id::ClientId;
 pub use connection::{Connection, Direction, Endpoints, Identity, Protocol, Software};
-pub use event::{Activity, ApiRange, Event, Foreign, Header, Observer, Request, Response, Silence};
+pub use event::{
+    Activity, ApiRange, Event, Foreign, Header, Observer, Request, Response, Silence, Status,
+};
 pub use session::login::{Handshake, Login, LoginResult};
 pub use session::tls::{TlsHandshake, TlsResult};
 pub use sessions::{Advice, Folded, Locator, Options, Sessions};

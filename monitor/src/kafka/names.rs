@@ -1,7 +1,7 @@
 //! The names seen on the wire, each kept once, so that a repeat allocates nothing.
 
 use super::protocol::{Topic, topic_id_text};
-use super::text::{Lookup, readable};
+use super::text::Lookup;
 use super::{ClientId, Text};
 use crate::recent::Recent;
 
@@ -53,10 +53,11 @@ impl Names {
 }
 
 fn intern<V: Clone>(known: &mut Recent<Text, V>, bytes: &[u8], make: fn(Text) -> V) -> V {
-    let text = readable(bytes);
-    if let Some(value) = known.get(&Lookup(&text)) {
+    if let Some(value) = known.get(&Lookup(bytes)) {
         return value.clone();
     }
-    let text = Text::new(&text);
-    known.insert(text.clone(), make(text)).clone()
+    let text = Text::from_wire(bytes);
+    known
+        .get_or_insert_with(text.clone(), || make(text))
+        .clone()
 }

@@ -26,7 +26,7 @@ struct Hashed {
 impl Text {
     pub fn new(text: &str) -> Self {
         Self(Arc::new(Hashed {
-            hash: HASHER.hash_one(text),
+            hash: HASHER.hash_one(text.as_bytes()),
             text: text.into(),
         }))
     }
@@ -115,7 +115,7 @@ impl fmt::Debug for Text {
 }
 
 /// Finds a `Text` in a map without making one.
-pub struct Lookup<'a>(pub &'a str);
+pub struct Lookup<'a>(pub &'a [u8]);
 
 impl Hash for Lookup<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
@@ -125,7 +125,7 @@ impl Hash for Lookup<'_> {
 
 impl Equivalent<Text> for Lookup<'_> {
     fn equivalent(&self, text: &Text) -> bool {
-        *self.0 == **text
+        self.0 == text.as_bytes()
     }
 }
 

@@ -6,8 +6,7 @@ use strum::VariantArray;
 
 use super::table::{Table, unix_seconds};
 use super::{Family, Kind, Series, Value};
-use crate::capture::Status;
-use crate::kafka::Text;
+use crate::kafka::{Status, Text};
 use crate::stream::Loss;
 
 #[derive(Default)]
@@ -22,13 +21,12 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn families(&self, tables: &[Table], now: SystemTime) -> Vec<Family> {
+    pub fn families(&self, tables: &[Table]) -> Vec<Family> {
         use Kind::{Counter, Gauge};
         let family = |name, kind, label: Option<&'static str>, help, values: Vec<(&str, f64)>| {
             let series = values.into_iter().map(|(label_value, value)| Series {
                 label_values: label.iter().map(|_| Text::new(label_value)).collect(),
                 value: Value::Number(value),
-                last_seen: now,
             });
             Family {
                 name,

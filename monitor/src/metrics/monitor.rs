@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::catalogue::TableId;
 use super::health::Health;
 use super::labels::{Senders, Vocabulary};
-use super::recorder::{Recorder, Rows};
+use super::recorder::Ledger;
 use super::table::Table;
 use super::{Settings, Snapshot};
 use crate::kafka::{Activity, Connection, Event, Observer};
@@ -20,12 +20,9 @@ const EXPIRY_CHECKS: u32 = 60;
 pub struct Monitor {
     policy: Policy,
     digest: Digest,
-    tables: Vec<Table>,
-    senders: Senders,
-    vocabulary: Vocabulary,
+    ledger: Ledger,
     health: Health,
     expire_after: Duration,
-    now: Nanos,
     clock: Clock,
     last_expiry: Nanos,
     last_ageing: Nanos,
@@ -41,14 +38,16 @@ impl Monitor {
         let mut digest = Digest::default();
         digest.hide_principals = policy.hide_principals;
         Self {
+            ledger: Ledger {
+                tables: tables.collect(),
+                senders: Senders::new(settings.client_id_rewrites),
+                vocabulary: Vocabulary::new(),
+                hide_principals: policy.hide_principals,
+            },
             policy: Policy::new(policy),
             digest,
-            tables: tables.collect(),
-            senders: Senders::new(settings.client_id_rewrites),
-            vocabulary: Vocabulary::new(),
             health: Health::default(),
             expire_after: settings.expire_after,
-            now: Nanos(0),
             clock: Clock::default(),
             last_expiry: Nanos(0),
             last_ageing: Nanos(0),
@@ -63,6 +62,7 @@ impl Monitor {
 
     pub fn reconfigure(&mut self, policy: policy::Settings) {
         self.digest.hide_principals = policy.hide_principals;
+        self.ledger.hide_principals = policy.hide_principals;
         self.policy.reconfigure(policy);
     }
 
@@ -73,13 +73,11 @@ impl Monitor {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let traffic = self.tables.iter().flat_map(|table| {
+        let traffic = self.ledger.tables.iter().flat_map(|table| {
             let metrics = table.layout.metrics.iter();
             metrics.map(|metric| table.family(metric, self.clock))
         });
-        let health = self
-            .health
-            .families(&self.tables, self.clock.wall(self.now));
+        let health = self.health.families(&self.ledger.tables);
         Snapshot {
             families: traffic.chain(health).collect(),
         }
@@ -103,15 +101,7 @@ impl Monitor {
             Activity::Folded { requests, .. } => self.health.folded_requests += requests,
             _ => {}
         }
-        let mut recorder = Recorder {
-            rows: Rows {
-                tables: &mut self.tables,
-                who: self.senders.who(connection),
-                time,
-            },
-            vocabulary: &mut self.vocabulary,
-            hide_principals: self.policy.settings().hide_principals,
-        };
+        let mut recorder = self.ledger.recorder(connection, time);
         recorder.count(connection, activity);
         self.policy
             .judge(connection, time, activity, &mut |judgement| {
@@ -122,36 +112,27 @@ impl Monitor {
 
     /// Counts the findings that the policy has held back until `now`.
     fn count_overdue(&mut self, now: Nanos) {
-        let hide_principals = self.policy.settings().hide_principals;
         self.policy.tick(now, |connection, time, judgement| {
-            let mut recorder = Recorder {
-                rows: Rows {
-                    tables: &mut self.tables,
-                    who: self.senders.who(connection),
-                    time,
-                },
-                vocabulary: &mut self.vocabulary,
-                hide_principals,
-            };
+            let mut recorder = self.ledger.recorder(connection, time);
             recorder.count_judgement(judgement);
             self.digest.add(connection, time, judgement);
         });
     }
 
     fn tick(&mut self, now: Nanos, clock: Clock) {
-        (self.now, self.clock) = (now, clock);
+        self.clock = clock;
         self.health.started.get_or_insert_with(|| clock.wall(now));
         self.digest.tick(now, clock);
         self.count_overdue(now);
         if now.since(self.last_expiry) >= self.expire_after / EXPIRY_CHECKS {
             self.last_expiry = now;
-            for table in &mut self.tables {
+            for table in &mut self.ledger.tables {
                 table.expire(now, self.expire_after);
             }
         }
         if now.since(self.last_ageing) >= self.expire_after {
             self.last_ageing = now;
-            self.senders.age();
+            self.ledger.senders.age();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Which events count where.
 
 use super::catalogue::TableId as T;
-use super::labels::{Vocabulary, Who};
+use super::labels::{Senders, Vocabulary, Who};
 use super::table::{Row, Table};
 use crate::kafka::protocol::ApiKey;
 use crate::kafka::{Activity, Connection, Login, LoginResult, Protocol, Text, TlsResult};
@@ -10,17 +10,39 @@ use crate::stream::Nanos;
 
 const MAX_LABELS: usize = 9;
 
-/// The tables while one event is counted.
-pub struct Recorder<'a> {
-    pub rows: Rows<'a>,
-    pub vocabulary: &'a mut Vocabulary,
+pub struct Ledger {
+    pub tables: Vec<Table>,
+    pub senders: Senders,
+    pub vocabulary: Vocabulary,
     pub hide_principals: bool,
 }
 
-pub struct Rows<'a> {
-    pub tables: &'a mut [Table],
-    pub who: &'a Who,
-    pub time: Nanos,
+impl Ledger {
+    #[inline]
+    pub fn recorder(&mut self, connection: &Connection, time: Nanos) -> Recorder<'_> {
+        Recorder {
+            rows: Rows {
+                tables: &mut self.tables,
+                who: self.senders.who(connection),
+                time,
+            },
+            vocabulary: &mut self.vocabulary,
+            hide_principals: self.hide_principals,
+        }
+    }
+}
+
+/// The ledger while one event is counted.
+pub struct Recorder<'a> {
+    rows: Rows<'a>,
+    vocabulary: &'a mut Vocabulary,
+    hide_principals: bool,
+}
+
+struct Rows<'a> {
+    tables: &'a mut [Table],
+    who: &'a Who,
+    time: Nanos,
 }
 
 impl Rows<'_> {

@@ -1,7 +1,6 @@
 //! The value of every series at one moment.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use prometheus::{TextEncoder, proto};
 
@@ -33,7 +32,6 @@ pub struct Series {
     /// In the order of the family's `labels`.
     pub label_values: Arc<[Text]>,
     pub value: Value,
-    pub last_seen: SystemTime,
 }
 
 #[derive(Clone, Debug)]

@@ -140,7 +140,6 @@ impl Table {
         let series = self.rows.iter().map(|row| Series {
             label_values: Arc::clone(&row.labels),
             value: row.value(metric.reading, clock),
-            last_seen: clock.wall(row.last_seen),
         });
         Family {
             name: metric.name,

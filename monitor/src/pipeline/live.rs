@@ -11,9 +11,9 @@ use nix::time::{ClockId, clock_gettime};
 use super::meters::Meters;
 use super::{TICK, sessions};
 use crate::capture::live::{Filter, Topology, host};
-use crate::capture::{Directions, Settings, Status};
+use crate::capture::{Directions, Settings};
 use crate::kafka::protocol::ApiKey;
-use crate::kafka::{Advice, Direction, Event, Folded, Locator, Observer, Sessions};
+use crate::kafka::{Advice, Direction, Event, Folded, Locator, Observer, Sessions, Status};
 use crate::stream::{Clock, Loss, Nanos};
 
 /// How long the ring is left alone while it has traffic. It wakes the daemon early as it fills.

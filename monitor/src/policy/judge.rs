@@ -38,10 +38,6 @@ impl Policy {
         }
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
     /// Takes new settings, and keeps what it has learned.
     pub fn reconfigure(&mut self, settings: Settings) {
         self.settings = settings;

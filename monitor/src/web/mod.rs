@@ -15,6 +15,7 @@ use std::thread;
 
 use anyhow::Context;
 
+#[cfg(feature = "unstable-internals")]
 pub use routes::build_info;
 pub use settings::{ConfigFile, ListenAddress, Protection, RateLimit, Settings};
 

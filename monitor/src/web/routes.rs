@@ -1,7 +1,6 @@
 //! What each path answers.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -53,7 +52,6 @@ pub fn build_info() -> Family {
         series: vec![Series {
             label_values: [revision.into(), env!("CARGO_PKG_VERSION").into()].into(),
             value: Value::Number(1.0),
-            last_seen: SystemTime::now(),
         }],
     }
 }

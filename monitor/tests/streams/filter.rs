@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use kafkatap::kafka::protocol::ApiKey;
-use kafkatap::kafka::{Advice, Direction, Folded, Locator, Options, Sessions};
-use kafkatap::metrics::Monitor;
-use kafkatap::stream::{Nanos, Span};
+use kafkatap::internals::kafka::protocol::ApiKey;
+use kafkatap::internals::kafka::{Advice, Direction, Folded, Locator, Options, Sessions};
+use kafkatap::internals::metrics::Monitor;
+use kafkatap::internals::stream::{Nanos, Span};
 use kafkatap_ebpf::{
     Config, Connection, Extent, Flow, Fold, FoldKey, Folding, Head, Hint, Offered, Pressure,
     Segment, SpanFlags, SpanHeader, Tap, Walk, widen,

@@ -1,7 +1,7 @@
 //! Judgements that depend on other connections, or on what was not seen.
 
-use kafkatap::kafka::protocol::ApiKey;
-use kafkatap::policy::{Action, FindingKind, Rule, Settings};
+use kafkatap::internals::kafka::protocol::ApiKey;
+use kafkatap::internals::policy::{Action, FindingKind, Rule, Settings};
 
 use crate::scene::{Scene, request};
 use crate::traffic::total;

@@ -9,9 +9,9 @@ mod traffic;
 
 use std::collections::BTreeMap;
 
-use kafkatap::metrics::Monitor;
-use kafkatap::pipeline::Replay;
-use kafkatap::stream::{Nanos, Packet};
+use kafkatap::internals::metrics::Monitor;
+use kafkatap::internals::pipeline::Replay;
+use kafkatap::internals::stream::{Nanos, Packet};
 use kafkatap_ebpf::{Pressure, tcp};
 use proptest::collection::vec;
 use proptest::prelude::*;

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use kafkatap::metrics::Monitor;
-use kafkatap::pipeline::Replay;
-use kafkatap::policy;
-use kafkatap::stream::{Nanos, Packet};
+use kafkatap::internals::metrics::Monitor;
+use kafkatap::internals::pipeline::Replay;
+use kafkatap::internals::policy;
+use kafkatap::internals::stream::{Nanos, Packet};
 use kafkatap_ebpf::tcp;
 
 use crate::traffic::{BROKER, CLIENT, frame};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kafkatap::metrics::{Monitor, Value};
+use kafkatap::internals::metrics::{Monitor, Value};
 use proptest::collection::vec;
 use proptest::prelude::*;
 

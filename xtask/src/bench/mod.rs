@@ -7,16 +7,15 @@ mod observer;
 mod overhead;
 mod table;
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use testbed::setup::{debian_packages, is_root, say};
+use testbed::setup::{debian_packages, say};
 use testbed::wire::pin_to_core;
 
-use crate::{release_binary, sudo_arguments};
+use crate::{release_binary, run_again_as_root};
 use overhead::Traffic;
 use table::Targets;
 
@@ -78,16 +77,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if env::var_os("TESTBED_BINARY").is_none() {
         debian_packages(&["curl", "iproute2", "nftables", "tcpdump", "time", "tshark"])?;
         say("Building kafkatap");
-        let mut words = if is_root() {
-            Vec::new()
-        } else {
-            sudo_arguments()
-        };
-        words.push(env::current_exe()?.display().to_string());
-        words.extend(env::args().skip(1));
-        let mut again = Command::new(&words[0]);
-        again.env("TESTBED_BINARY", release_binary()?);
-        return Err(again.args(&words[1..]).exec().into());
+        return run_again_as_root(&release_binary()?);
     }
     let cores = std::thread::available_parallelism()?;
     ensure!(cores.get() >= 2, "the benchmark needs two cores");

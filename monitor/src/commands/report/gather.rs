@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use humantime::format_duration;
@@ -190,7 +190,6 @@ fn fill(mut catalogue: Snapshot, samples: &[Sample]) -> Snapshot {
         family.series = Vec::from_iter(values.into_iter().map(|(labels, value)| Series {
             label_values: labels.iter().map(|label| Text::new(label)).collect(),
             value: Value::Number(value),
-            last_seen: SystemTime::UNIX_EPOCH,
         }));
     }
     catalogue

@@ -39,17 +39,12 @@ impl ApiKey {
     pub const FETCH: Self = Self(1);
     pub const METADATA: Self = Self(3);
     pub const CONTROLLED_SHUTDOWN: Self = Self(7);
-    pub const OFFSET_COMMIT: Self = Self(8);
-    pub const FIND_COORDINATOR: Self = Self(10);
     pub const JOIN_GROUP: Self = Self(11);
-    pub const HEARTBEAT: Self = Self(12);
     pub const SYNC_GROUP: Self = Self(14);
     pub const SASL_HANDSHAKE: Self = Self(17);
     pub const API_VERSIONS: Self = Self(18);
-    pub const CREATE_TOPICS: Self = Self(19);
     pub const INIT_PRODUCER_ID: Self = Self(22);
     pub const SASL_AUTHENTICATE: Self = Self(36);
-    pub const DESCRIBE_TOPIC_PARTITIONS: Self = Self(75);
     pub const SHARE_FETCH: Self = Self(78);
 
     /// Every key that some release knows, in order.

@@ -16,11 +16,9 @@ static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
 });
 
 impl ErrorCode {
-    pub const NONE: Self = Self(0);
     pub const UNSUPPORTED_SASL_MECHANISM: Self = Self(33);
     pub const ILLEGAL_SASL_STATE: Self = Self(34);
     pub const UNSUPPORTED_VERSION: Self = Self(35);
-    pub const SASL_AUTHENTICATION_FAILED: Self = Self(58);
 
     /// Every code that has a name, in order.
     pub fn all() -> impl Iterator<Item = Self> {

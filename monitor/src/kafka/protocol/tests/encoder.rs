@@ -12,6 +12,8 @@ use regex::Regex;
 
 use super::*;
 
+const CREATE_TOPICS: ApiKey = ApiKey(19);
+
 struct Encoded {
     key: ApiKey,
     version: i16,
@@ -152,15 +154,13 @@ fn responses_give_their_sessions_ranges_tokens_and_topic_names() {
             (ApiKey::FETCH, _) => &["session_id"],
             (ApiKey::API_VERSIONS, _) => &["api_key", "min_version", "max_version"],
             (ApiKey::SASL_AUTHENTICATE, _) => &["auth_bytes"],
-            (ApiKey::METADATA, 10..) | (ApiKey::CREATE_TOPICS, 7..) => &["name"],
+            (ApiKey::METADATA, 10..) | (CREATE_TOPICS, 7..) => &["name"],
             _ => continue,
         };
         let mut expected = message.find(names);
         // A new topic's configs have names too.
         expected.retain(|name| {
-            message.key != ApiKey::CREATE_TOPICS || {
-                message.find(&["error_code"]).contains(&(name + 2))
-            }
+            message.key != CREATE_TOPICS || { message.find(&["error_code"]).contains(&(name + 2)) }
         });
         assert_eq!(found, expected, "{:?} v{}", message.key, message.version);
     }
