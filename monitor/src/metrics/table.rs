@@ -14,7 +14,7 @@ const OTHER: &str = "(other)";
 const LEVELS: usize = OVERFLOW_ORDER.len() + 1;
 /// The cap on series at each level of overflow but the last, which needs none.
 const OVERFLOW_CAP: usize = 2000;
-/// In a table that names senders, how many series one of them may have at the first two levels,
+/// In a table of findings or blockers, how many series one sender may have at the first two levels,
 /// so that it cannot crowd out the rest.
 const MAX_PER_SENDER: usize = 256;
 const SENDER_LEVEL: usize = 2;
@@ -76,7 +76,7 @@ pub struct Table {
     gives_way_at: Vec<usize>,
     rows: HashTable<Row>,
     rows_by_level: [usize; LEVELS],
-    /// `None` unless the table names senders.
+    /// `None` unless the table is one of findings or blockers.
     rows_by_sender: Option<HashMap<(u8, u64), usize>>,
     other: Text,
     /// How often a count went to an `(other)` series.
@@ -85,6 +85,9 @@ pub struct Table {
 
 impl Table {
     pub fn new(layout: &'static Layout, cap: usize) -> Self {
+        let names_culprits = ["reason", "finding"]
+            .iter()
+            .any(|it| layout.labels.contains(it));
         let level = |name| {
             OVERFLOW_ORDER
                 .iter()
@@ -98,7 +101,7 @@ impl Table {
                 .collect(),
             rows: HashTable::new(),
             rows_by_level: [0; LEVELS],
-            rows_by_sender: (layout.labels.contains(&"client_address")).then(HashMap::new),
+            rows_by_sender: names_culprits.then(HashMap::new),
             other: Text::new(OTHER),
             overflows: 0,
         }

@@ -3,6 +3,7 @@
 
 mod filter;
 mod findings;
+mod labels;
 mod scene;
 mod sessions;
 mod traffic;

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use kafkatap::internals::metrics::Monitor;
+use kafkatap::internals::metrics::{self, Monitor};
 use kafkatap::internals::pipeline::Replay;
 use kafkatap::internals::policy;
 use kafkatap::internals::stream::{Nanos, Packet};
@@ -22,16 +22,20 @@ pub fn response(id: i32, body: &[u8]) -> Vec<u8> {
 
 pub struct Scene {
     replay: Replay,
-    monitor: Monitor,
+    pub monitor: Monitor,
     seqs: Vec<[u32; 2]>,
     pub millis: u64,
 }
 
 impl Scene {
     pub fn new(policy: policy::Settings) -> Self {
+        Self::with_metrics(policy, Default::default())
+    }
+
+    pub fn with_metrics(policy: policy::Settings, metrics: metrics::Settings) -> Self {
         Self {
             replay: Replay::new(&Default::default()),
-            monitor: Monitor::new(policy, Default::default()),
+            monitor: Monitor::new(policy, metrics),
             seqs: Vec::new(),
             millis: 0,
         }
@@ -65,6 +69,17 @@ impl Scene {
     pub fn heartbeat(&mut self, connection: usize, id: i32) {
         self.ask(connection, &request(12, 1, id, b""));
         self.answer(connection, &response(id, b""));
+    }
+
+    /// A login that works, with handshake v1.
+    pub fn log_in(&mut self, connection: usize, mechanism: &str, tokens: &[&[u8]]) {
+        let name = [&[0, mechanism.len() as u8], mechanism.as_bytes()].concat();
+        self.ask(connection, &request(17, 1, -1, &name));
+        self.answer(connection, &response(-1, b"\0\0\0\0\0\0"));
+        for token in tokens {
+            self.ask(connection, &request(36, 0, -2, &frame(&[token])));
+            self.answer(connection, &response(-2, b"\0\0\xff\xff\0\0\0\0"));
+        }
     }
 
     pub fn hang_up(&mut self, connection: usize) {
