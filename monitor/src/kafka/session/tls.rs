@@ -103,6 +103,8 @@ impl Watcher {
         let broker_spoke = self.records[Sender::Broker as usize].header[0] != 0;
         if by_broker && !broker_spoke {
             TlsResult::Ignored(self.size)
+        } else if !by_broker && self.client_finished {
+            TlsResult::Success
         } else {
             TlsResult::Failure
         }
@@ -131,7 +133,10 @@ impl Watcher {
                 (self.version() != Ok(TLS_1_3)).then_some(TlsResult::Success)
             }
             // From here on all is encrypted. The handshake worked if the broker answers the
-            // client's last flight with more than an alert.
+            // client's last flight with more than an alert, or the client leaves without waiting.
+            (Sender::Client, APPLICATION_DATA) if self.client_finished && len <= MAX_ALERT_LEN => {
+                Some(TlsResult::Success)
+            }
             (Sender::Client, APPLICATION_DATA) => {
                 self.client_finished |= len > MAX_ALERT_LEN;
                 None
@@ -186,5 +191,44 @@ fn find_extension(mut extensions: Reader<'_>, wanted: u16) -> Result<Reader<'_>,
         if kind == wanted {
             return Ok(Reader::new(data));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Sender::{Broker, Client};
+
+    /// The result of a TLS 1.3 handshake with encrypted records of these lengths, which the client
+    /// then closes.
+    fn result_of(records: &[(Sender, u8)]) -> TlsResult {
+        let mut watcher = Watcher::new(0);
+        let result = records.iter().find_map(|&(sender, len)| {
+            let record = [&[APPLICATION_DATA, 3, 3, 0, len], &vec![0; len.into()][..]].concat();
+            watcher.feed(sender, &record)
+        });
+        result.unwrap_or_else(|| watcher.closed(false))
+    }
+
+    #[test]
+    fn sizes_tell_how_an_encrypted_handshake_ended() {
+        let (flight, finished) = ((Broker, 200), (Client, 53));
+        assert_eq!(
+            result_of(&[flight, finished, (Broker, 90)]),
+            TlsResult::Success
+        );
+        assert_eq!(result_of(&[flight, finished]), TlsResult::Success);
+        assert_eq!(
+            result_of(&[flight, finished, (Client, 19), (Broker, 35)]),
+            TlsResult::Success
+        );
+        assert_eq!(
+            result_of(&[flight, finished, (Broker, 35)]),
+            TlsResult::Failure
+        );
+        assert_eq!(
+            result_of(&[flight, (Client, 19), flight]),
+            TlsResult::Failure
+        );
     }
 }
