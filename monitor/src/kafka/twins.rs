@@ -24,7 +24,7 @@ pub struct Twins(Recent<(Sender, u32, u32), Sighting>);
 
 impl Twins {
     pub fn new() -> Self {
-        Self(Recent::new(16_384))
+        Self(Recent::new(7000))
     }
 
     /// The connection on which this span's packet was seen before, if any.

@@ -57,16 +57,14 @@ impl Senders {
                 && (*broker, *direction, *address)
                     == (ends.broker, ends.direction, ends.client.ip())
         });
-        if !is_latest {
-            self.latest = None;
+        if is_latest {
+            return self.latest.as_deref().expect("it was just compared");
         }
-        let latest = self.latest.take().unwrap_or_else(|| {
-            let source = (ends.broker, ends.direction, ends.client.ip(), id.clone());
-            match self.known.get(&source) {
-                Some(known) => Arc::clone(known),
-                None => self.introduce(source, &connection.client_id),
-            }
-        });
+        let source = (ends.broker, ends.direction, ends.client.ip(), id.clone());
+        let latest = match self.known.get(&source) {
+            Some(known) => Arc::clone(known),
+            None => self.introduce(source, &connection.client_id),
+        };
         self.latest.insert(latest)
     }
 

@@ -17,7 +17,7 @@ use crate::kafka::{Advice, Direction, Event, Folded, Locator, Observer, Sessions
 use crate::stream::{Clock, Loss, Nanos};
 
 /// How long the ring is left alone while it has traffic. It wakes the daemon early as it fills.
-const BUSY_PAUSE: Duration = Duration::from_millis(25);
+const BUSY_PAUSE: Duration = Duration::from_millis(50);
 /// How often to ask the filter about connections that have gone quiet.
 const RECONCILE_INTERVAL: Duration = Duration::from_secs(600);
 const PEAK_INTERVAL: Duration = Duration::from_secs(60);

@@ -33,6 +33,8 @@ pub struct Broker {
     /// Sorted by key, and empty until a whole ApiVersions response has been seen.
     advertised: Vec<ApiRange>,
     answered: HashSet<(ApiKey, i16)>,
+    /// Saves most look-ups in `answered`.
+    last_answered: Option<(ApiKey, i16)>,
     /// It has answered something that came with ApiVersions or after.
     is_modern: bool,
 }
@@ -44,13 +46,17 @@ impl Broker {
         if ranges != self.advertised {
             // Another release, which may refuse what the last one answered.
             self.answered.clear();
+            self.last_answered = None;
             self.advertised = ranges;
         }
     }
 
     #[inline]
     pub fn note_answer(&mut self, key: ApiKey, version: i16) {
-        if self.answered.len() < MAX_ANSWERED && self.answered.insert((key, version)) {
+        if self.last_answered.replace((key, version)) != Some((key, version))
+            && self.answered.len() < MAX_ANSWERED
+            && self.answered.insert((key, version))
+        {
             // Kafka 0.9 does not check versions, and can answer one that is a little too new.
             let is_new = KAFKA_0_9
                 .versions(key)

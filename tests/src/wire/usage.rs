@@ -11,6 +11,8 @@ pub struct Usage {
     pub peak_resident_bytes: u64,
     /// The kernel's memory for the process's BPF maps.
     pub map_bytes: u64,
+    /// How much of the resident size is those maps again: a ring buffer is mapped twice.
+    pub resident_map_bytes: u64,
     /// The time spent in its BPF programs while `kernel.bpf_stats_enabled` was set.
     pub filter_time: Duration,
 }
@@ -20,11 +22,14 @@ impl Usage {
         let status = [fs::read_to_string(format!("/proc/{process_id}/status")).unwrap_or_default()];
         let descriptors = read_each(&format!("/proc/{process_id}/fdinfo"), "");
         let threads = read_each(&format!("/proc/{process_id}/task"), "/schedstat");
+        let mappings = fs::read_to_string(format!("/proc/{process_id}/smaps")).unwrap_or_default();
+        let mapped_maps = Vec::from_iter(mappings.split("bpf-map").skip(1).map(str::to_owned));
         Self {
             cpu: Duration::from_nanos(sum(&threads, "")),
             resident_bytes: sum(&status, "VmRSS:") * 1024,
             peak_resident_bytes: sum(&status, "VmHWM:") * 1024,
             map_bytes: sum(&descriptors, "memlock:"),
+            resident_map_bytes: sum(&mapped_maps, "Rss:") * 1024,
             filter_time: Duration::from_nanos(sum(&descriptors, "run_time_ns:")),
         }
     }

@@ -41,11 +41,11 @@ pub fn measure(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
         ]
         .concat();
         let tool = program.rsplit('/').next().unwrap_or(program);
-        let verb = options
-            .split(' ')
-            .next()
-            .filter(|word| !word.starts_with('-'))
-            .unwrap_or("-T fields");
+        let verb = if options.starts_with('-') {
+            "-T fields"
+        } else {
+            options
+        };
         time(
             format!("{tool} {verb}, {requests} requests"),
             &words,
@@ -63,6 +63,13 @@ pub fn measure(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
         2 * requests,
         arguments.repeats,
     )?;
+    let filtered = time(
+        &kafkatap,
+        "trace kafka.correlation_id==1",
+        requests,
+        2,
+        arguments.repeats,
+    )?;
     let report = time(
         &kafkatap,
         "report",
@@ -74,9 +81,21 @@ pub fn measure(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
         .then(|| time("tshark", TSHARK_FIELDS, requests, 2 * requests, 1))
         .transpose()?;
     record(&path, 10 * requests)?;
-    let tenfold = time(&kafkatap, "trace", 10 * requests, 20 * requests, 1)?;
+    let tenfold = time(
+        &kafkatap,
+        "trace",
+        10 * requests,
+        20 * requests,
+        arguments.repeats.min(3),
+    )?;
 
-    let runs = [Some(&trace), Some(&report), tshark.as_ref(), Some(&tenfold)];
+    let runs = [
+        Some(&trace),
+        Some(&filtered),
+        Some(&report),
+        tshark.as_ref(),
+        Some(&tenfold),
+    ];
     let row = |run: &Run| {
         [
             run.name.clone(),
@@ -92,6 +111,7 @@ pub fn measure(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
     if let Some(tshark) = &tshark {
         for (case, run) in [
             ("File, trace against tshark", &trace),
+            ("File, filtered trace against tshark", &filtered),
             ("File, report against tshark", &report),
         ] {
             targets.at_least(

@@ -139,14 +139,16 @@ pub fn scale(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
             scrape.samples.len()
         )
     };
-    let (resident, maps) = (
+    let (resident, ring, maps) = (
         megabytes(usage.peak_resident_bytes),
+        megabytes(usage.resident_map_bytes),
         megabytes(usage.map_bytes),
     );
     let row = [
         before.count("open_connections", &[]).to_string(),
         series(&before),
         format!("{resident:.1}"),
+        format!("{ring:.1}"),
         format!("{maps:.1}"),
         format!("{milliseconds:.0}"),
     ];
@@ -154,13 +156,14 @@ pub fn scale(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
         "Open connections",
         "Series of requests_total (of all metrics)",
         "Peak resident MB",
+        "Of that, the ring",
         "Kernel maps MB",
         "Scrape ms, gzip",
     ];
     table::print("Full tables", headings, [row]);
     targets.at_most(
         "Full tables, memory with kernel maps",
-        resident + maps,
+        resident - ring + maps,
         160.0,
         "MB",
     );

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -128,6 +129,8 @@ fn take_files_from_filter(args: &mut Args) -> Result<(), Invalid> {
 fn trace_files(args: &Args, settings: &Settings, mut tracer: Tracer) -> anyhow::Result<()> {
     let files = Files::open(&args.read, &settings.ports)?;
     tracer.progress = files.progress();
+    // In a larger pipe the reader works alongside, and not by turns. It may well be no pipe.
+    let _ = fcntl(io::stdout(), FcntlArg::F_SETPIPE_SZ(1 << 20));
     let mut replay = Replay::new(settings);
     let mut start = None;
     let summary = files.read(|step| {

@@ -21,6 +21,7 @@ const UNKNOWN_WAIT: Duration = Duration::from_secs(300);
 const MAX_API_RANGES: usize = 1024;
 
 /// A request's client id and body, if its header is whole.
+#[inline]
 pub fn split_request(frame: Frame<'_>) -> Option<(&[u8], Body<'_>)> {
     let head = frame.head();
     let (header, bytes) = (frame.bytes).split_at_checked(head.request_header_len()? as usize)?;

@@ -3,6 +3,7 @@
 mod filter;
 mod tracked;
 
+use std::hash::BuildHasher;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -44,7 +45,8 @@ pub struct Sessions {
     limits: Limits,
     shared: Shared,
     table: HashMap<u64, Box<Tracked>>,
-    by_flow: HashMap<Flow, u64>,
+    /// By a hash of the flow, which takes a third of the room.
+    by_flow: HashMap<u64, u64>,
     twins: Twins,
     /// The connections that have had traffic since the last tick, or wait for something.
     active: Vec<u64>,
@@ -174,7 +176,7 @@ impl Sessions {
     fn open(&mut self, span: Span<'_>, locator: &mut impl Locator, out: &mut impl Observer) {
         let (id, flow, now) = (span.header.connection, span.header.flow, span.time());
         let from_start = span.has(SpanFlags::OPENED);
-        if let Some(&previous) = self.by_flow.get(&flow) {
+        if let Some(&previous) = self.by_flow.get(&self.flow_hash(&flow)) {
             let was_open = self
                 .table
                 .get(&previous)
@@ -192,7 +194,11 @@ impl Sessions {
         let role = role_for(endpoints.direction, self.only);
         self.table
             .insert(id, Box::new(Tracked::new(span, session, role)));
-        self.by_flow.insert(flow, id);
+        self.by_flow.insert(self.flow_hash(&flow), id);
+    }
+
+    fn flow_hash(&self, flow: &Flow) -> u64 {
+        self.table.hasher().hash_one(flow)
     }
 
     /// Drops the sixteenth of the table that has been idle longest.
@@ -229,7 +235,7 @@ impl Sessions {
         let Some(mut tracked) = self.table.remove(&id) else {
             return;
         };
-        self.by_flow.remove(&tracked.flow);
+        self.by_flow.remove(&self.flow_hash(&tracked.flow));
         tracked.close(Context {
             limits: &self.limits,
             shared: &mut self.shared,
