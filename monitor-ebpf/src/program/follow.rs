@@ -231,8 +231,9 @@ extern "C" fn fold_request(
             false,
         ),
         None => {
-            let first = Fold::first(header.flow, size, folding);
-            let added = FOLDS.insert(&key, &first, BPF_NOEXIST.into()).is_ok();
+            outbox.new_fold = Fold::first(header.flow, size, folding);
+            let first = &outbox.new_fold;
+            let added = FOLDS.insert(&key, first, BPF_NOEXIST.into()).is_ok();
             maps::count(Counter::FoldEntries);
             Offered::new(added && first.requests != 0, added)
         }

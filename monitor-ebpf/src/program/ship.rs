@@ -4,7 +4,7 @@ use core::hint::black_box;
 
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::bpf_ktime_get_ns;
-use kafkatap_ebpf::{CHUNK_LEN, Connection, Counter, Extent, SpanFlags, SpanHeader, widen};
+use kafkatap_ebpf::{CHUNK_LEN, Connection, Counter, Extent, Fold, SpanFlags, SpanHeader, widen};
 use zerocopy::{Immutable, IntoBytes, transmute};
 
 use crate::Skb;
@@ -30,6 +30,8 @@ pub struct Outbox {
     pub payload_offset: u64,
     pub payload_at: u32,
     direction: SpanFlags,
+    /// Room for a new entry of the fold table, which the stack does not have.
+    pub new_fold: Fold,
     record: Record,
 }
 
