@@ -20,11 +20,15 @@ groups:
             {{ $labels.broker }}: {{ $labels.reason }}.
           runbook: docs/alerts.md#kafkaunexpectedrequest
 
+      # One request pages once. The silence is noticed after the request, hence the extra minute.
       - alert: KafkaUnansweredRequest
         expr: |
           time() - max without (direction) (max_over_time(
             kafkatap_finding_last_seen_timestamp_seconds{finding="unanswered_request"}[10m]
           )) < 600
+          unless on (instance, broker, client_id, client_address) time() - max_over_time(
+            kafkatap_unexpected_request_last_seen_timestamp_seconds{reason!="denied"}[11m]
+          ) < 660
         labels:
           severity: critical
         annotations:

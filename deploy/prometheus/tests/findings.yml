@@ -34,6 +34,23 @@ tests:
               runbook: docs/alerts.md#kafkaunexpectedrequest
       - {eval_time: 11m, alertname: KafkaUnexpectedRequest}
 
+  - name: an unsupported request that goes unanswered pages once, and hides no other sender
+    interval: 15s
+    input_series:
+      - series: kafkatap_unexpected_request_last_seen_timestamp_seconds{client_id="new", reason="unsupported_api"}
+        values: _x4 58x60
+      - series: kafkatap_unexpected_request_last_seen_timestamp_seconds{client_id="odd", reason="denied"}
+        values: _x4 58x60
+      - series: kafkatap_finding_last_seen_timestamp_seconds{client_id="new", finding="unanswered_request"}
+        values: _x5 63x60
+      - series: kafkatap_finding_last_seen_timestamp_seconds{client_id="odd", finding="unanswered_request"}
+        values: _x5 63x60
+    promql_expr_test:
+      - eval_time: 2m
+        expr: &unanswered count by (client_id) (ALERTS{alertname="KafkaUnansweredRequest"})
+        exp_samples: &odd [{value: 1, labels: '{client_id="odd"}'}]
+      - {eval_time: 11m, expr: *unanswered, exp_samples: *odd}
+
   - name: each finding fires its own alert at once, and outlasts a restart of the daemon
     interval: 15s
     input_series:
