@@ -1,4 +1,4 @@
-//! The filter's maps. The daemon sets the sizes of the ring and the connection table.
+//! The filter's maps. The daemon sets the sizes of the ring and the hash tables.
 
 use core::hint::black_box;
 
@@ -35,10 +35,10 @@ pub static CONNECTIONS: LruHashMap<Flow, Connection> = LruHashMap::with_max_entr
 /// Connections that are half open or just closed. They have a table of their own, so that a flood
 /// of them cannot evict a quiet connection.
 #[map]
-pub static FRINGE: LruHashMap<Flow, Fringe> = LruHashMap::with_max_entries(32_768, 0);
+pub static FRINGE: LruHashMap<Flow, Fringe> = LruHashMap::with_max_entries(1, 0);
 
 #[map]
-pub static HINTS: LruHashMap<u64, Hint> = LruHashMap::with_max_entries(16_384, 0);
+pub static HINTS: LruHashMap<u64, Hint> = LruHashMap::with_max_entries(1, 0);
 
 /// Not an LRU: an entry holds counts, and only the daemon may drop it, once it has read them.
 #[map]

@@ -27,6 +27,10 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/filter.o");
 
 /// Room for this many kinds of request on an average connection.
 const FOLDS_PER_CONNECTION: u32 = 2;
+const FRINGE_CONNECTIONS: u32 = 32_768;
+const HINTS: u32 = 16_384;
+/// Each CPU holds up to this many free entries of an LRU table, which evicts rather than take them.
+const LRU_ENTRIES_PER_CPU: u32 = 128;
 
 /// The filter, attached. Nothing is pinned, so the kernel frees it all when the process ends.
 pub struct Filter {
@@ -84,13 +88,17 @@ fn load_maps(settings: &Settings, fold_capacity: u32) -> Result<Ebpf> {
         LevelFilter::Debug | LevelFilter::Trace => Level::Debug,
         _ => Level::Warn,
     };
+    let cpus = aya::util::nr_cpus().map_err(|(path, error)| anyhow!(error).context(path))?;
+    let lru = |entries: u32| entries.saturating_add(LRU_ENTRIES_PER_CPU * cpus as u32);
     let object = EbpfLoader::new()
         .btf(None)
         .override_global("CONFIG", config.as_bytes(), true)
         .override_global("PORTS", ports.as_bytes(), true)
         .override_global(aya_log::LEVEL, &(log_level as u8), true)
         .map_max_entries("SPANS", settings.ring_bytes)
-        .map_max_entries("CONNECTIONS", settings.max_connections)
+        .map_max_entries("CONNECTIONS", lru(settings.max_connections))
+        .map_max_entries("FRINGE", lru(FRINGE_CONNECTIONS))
+        .map_max_entries("HINTS", lru(HINTS))
         .map_max_entries("FOLDS", fold_capacity)
         .load(OBJECT)?;
     Ok(object)
