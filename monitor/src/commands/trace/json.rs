@@ -119,7 +119,6 @@ fn string<'o>(out: &'o mut Buffer, bytes: &[u8]) -> &'o mut Buffer {
     for character in String::from_utf8_lossy(bytes).chars() {
         match character {
             '"' | '\\' => out.0.extend(['\\', character]),
-
             _ if terminal::is_unsafe(character) => {
                 for unit in character.encode_utf16(&mut [0; 2]) {
                     out.display(format_args!("\\u{unit:04x}"));

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::stamps::Stamp;
-
 use super::process::Process;
+use super::stamps::Stamp;
 use crate::filter::Message;
 use crate::kafka::protocol::{
     ApiKey, Description, ErrorCode, Members, Node, ResponseItem, Side, Topic, TopicItem, Value,
@@ -73,7 +72,6 @@ impl Outcome {
         message.body.read_response(|item| match item {
             ResponseItem::Error(code) => outcome.errors.push(code),
             ResponseItem::Throttle(time) => outcome.throttle = Some(time),
-
             _ => {}
         });
         outcome

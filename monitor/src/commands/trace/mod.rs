@@ -3,6 +3,7 @@
 mod buffer;
 mod json;
 mod line;
+mod printer;
 mod process;
 mod stamps;
 mod text;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use indicatif::ProgressBar;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -26,6 +28,7 @@ use crate::capture::file::{Files, Step};
 use crate::config::{CaptureFlags, Invalid, parse};
 use crate::filter::Filter;
 use crate::pipeline::{Live, Replay};
+use printer::Printer;
 use process::Processes;
 use tracer::Tracer;
 
@@ -94,11 +97,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         whole_frames: args.verbose,
         ..args.capture.load()?.capture
     };
-    let tracer = Tracer::new(&args, filter);
     if args.read.is_empty() {
-        trace_live(&args, &settings, tracer)?;
+        trace_live(&args, &settings, filter)?;
     } else {
-        trace_files(&args, &settings, tracer)?;
+        trace_files(&args, &settings, filter)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -126,9 +128,9 @@ fn take_files_from_filter(args: &mut Args) -> Result<(), Invalid> {
     Ok(())
 }
 
-fn trace_files(args: &Args, settings: &Settings, mut tracer: Tracer) -> anyhow::Result<()> {
+fn trace_files(args: &Args, settings: &Settings, filter: Filter) -> anyhow::Result<()> {
     let files = Files::open(&args.read, &settings.ports)?;
-    tracer.progress = files.progress();
+    let mut tracer = Tracer::new(filter, args.count, Printer::start(args, files.progress())?);
     // In a larger pipe the reader works alongside, and not by turns. It may well be no pipe.
     let _ = fcntl(io::stdout(), FcntlArg::F_SETPIPE_SZ(1 << 20));
     let mut replay = Replay::new(settings);
@@ -156,13 +158,14 @@ fn trace_files(args: &Args, settings: &Settings, mut tracer: Tracer) -> anyhow::
     if !tracer.is_done() {
         replay.finish(&mut tracer);
     }
+    let saw_kafka = tracer.saw_kafka;
     tracer.finish()?;
     let summary = summary?;
     summary
         .warnings()
         .iter()
         .for_each(|warning| log::warn!("{warning}"));
-    if !tracer.saw_kafka {
+    if !saw_kafka {
         log::warn!("{}", summary.explain_silence());
     } else if let Some(hint) = summary.port_hint() {
         log::info!("{hint}");
@@ -170,7 +173,7 @@ fn trace_files(args: &Args, settings: &Settings, mut tracer: Tracer) -> anyhow::
     Ok(())
 }
 
-fn trace_live(args: &Args, settings: &Settings, mut tracer: Tracer) -> anyhow::Result<()> {
+fn trace_live(args: &Args, settings: &Settings, filter: Filter) -> anyhow::Result<()> {
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         // A second signal ends a trace whose output is blocked.
@@ -178,6 +181,9 @@ fn trace_live(args: &Args, settings: &Settings, mut tracer: Tracer) -> anyhow::R
         signal_hook::flag::register(signal, stop.clone())?;
     }
     let mut live = Live::open_keeping(settings, &process::CAPABILITIES)?;
+    // Only now, so that the thread starts without the capabilities.
+    let printer = Printer::start(args, ProgressBar::hidden())?;
+    let mut tracer = Tracer::new(filter, args.count, printer);
     tracer.processes = Some(Processes::new());
     let ports: Vec<_> = settings.ports.iter().map(u16::to_string).collect();
     log::info!(

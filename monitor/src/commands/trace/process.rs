@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use caps::Capability;
@@ -34,7 +34,7 @@ pub struct Process {
 
 pub struct Processes {
     /// By client and broker. `None` means that a search has not found the client here.
-    known: Recent<(SocketAddr, SocketAddr), Option<Rc<Process>>>,
+    known: Recent<(SocketAddr, SocketAddr), Option<Arc<Process>>>,
     /// When the searches so far will have been paid for.
     paid_until: Instant,
 }
@@ -47,7 +47,7 @@ impl Processes {
         }
     }
 
-    pub fn find(&mut self, endpoints: Endpoints) -> Option<Rc<Process>> {
+    pub fn find(&mut self, endpoints: Endpoints) -> Option<Arc<Process>> {
         let key = (endpoints.client, endpoints.broker);
         if let Some(known) = self.known.get(&key) {
             return known.clone();
@@ -56,7 +56,7 @@ impl Processes {
         if self.paid_until > start + BURST {
             return None;
         }
-        let owner = search(key.0, key.1).map(Rc::new);
+        let owner = search(key.0, key.1).map(Arc::new);
         self.paid_until = self.paid_until.max(start) + start.elapsed() * SHARE;
         self.known.insert(key, owner.clone());
         owner

@@ -5,8 +5,9 @@ use std::time::SystemTime;
 
 use super::buffer::Buffer;
 use crate::kafka::Endpoints;
+use crate::recent::Recent;
 
-const CONNECTION_SLOTS: usize = 1024;
+const MAX_CONNECTIONS: usize = 4096;
 const UP_TO_FRACTION: usize = "yyyy-mm-ddThh:mm:ss.".len();
 
 #[derive(Clone, Copy)]
@@ -20,8 +21,7 @@ pub struct Stamp<'a> {
 pub struct Stamps {
     second: Option<u64>,
     time: Buffer,
-    /// Indexed by the client's port. A connection takes over its slot from any other.
-    connections: Vec<Option<([SocketAddr; 2], [String; 2])>>,
+    connections: Recent<[SocketAddr; 2], [String; 2]>,
 }
 
 impl Stamps {
@@ -29,7 +29,7 @@ impl Stamps {
         Self {
             second: None,
             time: Buffer::default(),
-            connections: vec![None; CONNECTION_SLOTS],
+            connections: Recent::new(MAX_CONNECTIONS),
         }
     }
 
@@ -46,10 +46,8 @@ impl Stamps {
         }
 
         let ends = [endpoints.client, endpoints.broker];
-        let slot = &mut self.connections[usize::from(endpoints.client.port()) % CONNECTION_SLOTS];
-        slot.take_if(|(known, _)| *known != ends);
-        let (_, [client, broker]) =
-            slot.get_or_insert_with(|| (ends, ends.map(|end| end.to_string())));
+        let [client, broker] =
+            (self.connections).get_or_insert_with(ends, || ends.map(|end| end.to_string()));
         Stamp {
             time: &self.time.0,
             client,

@@ -1,25 +1,19 @@
-//! Turns events into output.
+//! Picks out the events to print.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::net::SocketAddr;
 
-use indicatif::ProgressBar;
+use anyhow::Context;
 
-use super::buffer::Buffer;
-use super::line::{Line, Outcome, TopicNames};
+use super::line::TopicNames;
+use super::printer::Printer;
 use super::process::Processes;
-use super::stamps::Stamps;
-use super::text::Text;
-use super::{Args, Output, json};
 use crate::filter::{Evidence, Filter, Message};
 use crate::kafka::protocol::Side;
 use crate::kafka::{Activity, Connection, Event, Observer, Protocol};
 use crate::recent::Recent;
 use crate::stream::{Clock, Nanos};
-use crate::terminal;
 
-const FLUSH_BYTES: usize = 64 << 10;
 /// Requests whose evidence waits for a response. Some never get one.
 const MAX_PENDING: usize = 50_000;
 
@@ -36,23 +30,17 @@ fn exchange(message: &Message<'_>) -> Exchange {
 
 pub struct Tracer {
     filter: Filter,
-    /// `None` for JSON.
-    text: Option<Text>,
-    verbose: bool,
+    printer: Printer,
     lines_left: u64,
     clock: Clock,
-    stamps: Stamps,
     names: TopicNames,
     pending: Recent<Exchange, Evidence>,
     /// The times of requests shown as unconfirmed, which a late answer reports a second time.
     guesses: Recent<Exchange, Nanos>,
-    out: Buffer,
-    failure: Option<io::Error>,
     /// What trace could not show since the last warnings, and how often.
     unshown: BTreeMap<Unshown, u64>,
     pub saw_kafka: bool,
     pub processes: Option<Processes>,
-    pub progress: ProgressBar,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,24 +50,34 @@ enum Unshown {
     Tls,
 }
 
+fn warn(unshown: BTreeMap<Unshown, u64>) -> bool {
+    for (what, count) in &unshown {
+        match what {
+            Unshown::Loss(reason) => {
+                log::warn!("requests may be missing; losses of type {reason}: {count}")
+            }
+            Unshown::Folded => {
+                log::warn!("requests not shown, because of --sample or overload: {count}")
+            }
+            Unshown::Tls => log::warn!("connections not shown, because they use TLS: {count}"),
+        }
+    }
+    !unshown.is_empty()
+}
+
 impl Tracer {
-    pub fn new(args: &Args, filter: Filter) -> Self {
+    pub fn new(filter: Filter, count: Option<u64>, printer: Printer) -> Self {
         Self {
             filter,
-            text: (args.output == Output::Text).then(|| Text::new(terminal::wants_colour())),
-            verbose: args.verbose,
-            lines_left: args.count.unwrap_or(u64::MAX),
+            printer,
+            lines_left: count.unwrap_or(u64::MAX),
             clock: Clock::default(),
-            stamps: Stamps::new(),
             names: TopicNames::new(),
             pending: Recent::new(MAX_PENDING),
             guesses: Recent::new(MAX_PENDING),
-            out: Buffer::default(),
-            failure: None,
             unshown: BTreeMap::new(),
             saw_kafka: false,
             processes: None,
-            progress: ProgressBar::hidden(),
         }
     }
 
@@ -89,42 +87,20 @@ impl Tracer {
 
     /// A failure ends the trace, and `finish` returns it.
     pub fn flush(&mut self) {
-        if self.out.0.is_empty() {
-            return;
-        }
-        let written = self
-            .progress
-            .suspend(|| io::stdout().write_all(self.out.0.as_bytes()));
-        self.out.0.clear();
-        if let Err(error) = written {
-            self.failure = Some(error);
+        self.printer.flush();
+        if self.printer.has_failed() {
             self.lines_left = 0;
         }
     }
 
     /// Says whether there was anything to warn of.
     pub fn warn_of_unshown(&mut self) -> bool {
-        let unshown = std::mem::take(&mut self.unshown);
-        for (what, count) in &unshown {
-            match what {
-                Unshown::Loss(reason) => {
-                    log::warn!("requests may be missing; losses of type {reason}: {count}")
-                }
-                Unshown::Folded => {
-                    log::warn!("requests not shown, because of --sample or overload: {count}")
-                }
-                Unshown::Tls => log::warn!("connections not shown, because they use TLS: {count}"),
-            }
-        }
-        !unshown.is_empty()
+        warn(std::mem::take(&mut self.unshown))
     }
 
-    pub fn finish(&mut self) -> anyhow::Result<()> {
-        self.flush();
-        if let Some(error) = self.failure.take() {
-            return Err(anyhow::Error::new(error).context("cannot write to standard output"));
-        }
-        self.warn_of_unshown();
+    pub fn finish(self) -> anyhow::Result<()> {
+        (self.printer.finish()).context("cannot write to standard output")?;
+        warn(self.unshown);
         Ok(())
     }
 
@@ -153,10 +129,12 @@ impl Tracer {
                     unconfirmed: false,
                     body: response.body,
                 };
-
                 self.on_message(response.time, &message);
             }
-            Activity::TopicNamed(id, name) => self.names.learn(id, name.as_bytes()),
+            Activity::TopicNamed(id, name) => {
+                self.names.learn(id, name.as_bytes());
+                self.printer.name_topic(id, name.as_bytes());
+            }
             Activity::Folded { requests, .. } => self.miss(Unshown::Folded, requests),
             Activity::Classified { .. } if connection.protocol == Protocol::Tls => {
                 self.miss(Unshown::Tls, 1)
@@ -185,21 +163,8 @@ impl Tracer {
             .processes
             .as_mut()
             .and_then(|known| known.find(message.endpoints));
-        let line = Line {
-            stamp: self.stamps.get(self.clock.wall(time), message.endpoints),
-            message,
-            outcome: Outcome::read(message),
-            process: process.as_deref(),
-            names: &self.names,
-        };
-        match &mut self.text {
-            Some(text) => text.write(&mut self.out, &line, self.verbose),
-            None => json::write(&mut self.out, &line, self.verbose),
-        }
+        self.printer.print(self.clock.wall(time), message, process);
         self.lines_left -= 1;
-        if self.out.0.len() >= FLUSH_BYTES {
-            self.flush();
-        }
     }
 
     fn matches(&mut self, message: &Message<'_>) -> bool {
