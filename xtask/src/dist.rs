@@ -11,9 +11,10 @@ use serde_json::Value;
 use testbed::setup::{debian_packages, execute, say};
 use testbed::{Scratch, run as output, workspace};
 
-use crate::{cargo, docs, target_folder};
+use crate::{BUILD_RELEASE, cargo, docs, target_folder};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const ARM64: &str = "aarch64-unknown-linux-gnu";
 
 /// Paths in the checkout, and where they go under /usr or /usr/local.
 const FILES: [(&str, &str); 9] = [
@@ -30,6 +31,9 @@ const FILES: [(&str, &str); 9] = [
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Cross-build for arm64, installing the tools for that.
+    #[arg(long, conflicts_with = "binary")]
+    arm64: bool,
     /// Package this binary, of any architecture, instead of building one.
     #[arg(long)]
     binary: Option<PathBuf>,
@@ -40,7 +44,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     debian_packages(&["binutils"])?;
-    let binary = arguments.binary.clone().map_or_else(build, Ok)?;
+    let binary = match &arguments.binary {
+        Some(binary) => binary.clone(),
+        None => build(arguments.arm64)?,
+    };
     let folder = (arguments.output.clone()).unwrap_or_else(|| target_folder().join("dist"));
     fs::create_dir_all(&folder)?;
     let platform = Platform::of(&binary)?;
@@ -78,8 +85,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn build() -> Result<PathBuf> {
-    let mut build = cargo("build --locked --release --package kafkatap");
+fn build(arm64: bool) -> Result<PathBuf> {
+    let mut build = cargo(BUILD_RELEASE);
+    let mut folder = target_folder();
+    if arm64 {
+        debian_packages(&["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
+        execute(Command::new("rustup").args(["target", "add", ARM64]))?;
+        let linker = format!("target.{ARM64}.linker = 'aarch64-linux-gnu-gcc'");
+        build.args(["--target", ARM64, "--config", &linker]);
+        folder.push(ARM64);
+    }
     let mut git = Command::new("git");
     git.args(["describe", "--always", "--dirty", "--exclude=*"]);
     if let Ok(revision) = git.current_dir(workspace()).output()
@@ -91,7 +106,7 @@ fn build() -> Result<PathBuf> {
         );
     }
     execute(&mut build)?;
-    Ok(target_folder().join("release/kafkatap"))
+    Ok(folder.join("release/kafkatap"))
 }
 
 /// What a binary needs of the system that runs it.

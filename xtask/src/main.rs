@@ -17,6 +17,8 @@ use anyhow::Result;
 use clap::Parser;
 use testbed::setup::{cache, execute, is_root, say};
 
+const BUILD_RELEASE: &str = "build --locked --release --package kafkatap";
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
@@ -73,7 +75,7 @@ fn release_binary() -> Result<PathBuf> {
     if let Some(path) = env::var_os("TESTBED_BINARY") {
         return Ok(std::path::absolute(path)?);
     }
-    execute(&mut cargo("build --locked --release --package kafkatap"))?;
+    execute(&mut cargo(BUILD_RELEASE))?;
     Ok(target_folder().join("release/kafkatap"))
 }
 
