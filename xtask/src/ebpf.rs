@@ -88,6 +88,10 @@ impl Tools {
             let mut install = cargo(&format!(
                 "install bpf-linker@{LINKER} --locked --no-default-features --features llvm-{LLVM}"
             ));
+            // LLVM does the linker's work, so optimising it would only make this slower.
+            install
+                .arg("--debug")
+                .env("CARGO_PROFILE_DEV_DEBUG", "false");
             execute(install.arg("--root").arg(folder).env("PATH", path))
         })?;
         Ok(Self {

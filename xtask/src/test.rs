@@ -7,11 +7,14 @@ use anyhow::Result;
 use testbed::real::software;
 use testbed::setup::{debian_packages, execute, is_root, say};
 use testbed::vm::Kernel;
-use testbed::{Scratch, workspace};
+use testbed::{Process, Scratch, workspace};
 
-use crate::{cargo, ebpf, release_binary, sudo_arguments};
+use crate::{BUILD_RELEASE, cargo, ebpf, release_binary, sudo_arguments};
 
 const RUFF: &str = "0.17.8";
+const TYPESCRIPT: &str = "5.9.3";
+const STATUS_PAGE_TYPES: &str = "--noEmit --allowJs --checkJs --strict --target es2022 \
+                                 monitor/src/web/status/status.js";
 const SHELL_SCRIPTS: &str = ".ci/run deploy/debian/postinst deploy/debian/postrm \
                              deploy/debian/prerm tests/programs/under-systemd.sh";
 
@@ -24,6 +27,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let start = Instant::now();
     let filter = arguments.filter.as_deref();
+    // This takes longest, so it has the CPU that downloads and the other builds leave idle.
+    let _head_start = Process::spawn("cargo", &mut cargo(BUILD_RELEASE));
     step("Installing what the tests lack", install)?;
     if filter.is_none() {
         step("Checking formatting and lints", lint)?;
@@ -75,11 +80,12 @@ fn lint() -> Result<()> {
         "clippy --locked --workspace --all-targets -- -D warnings",
     ))?;
     let ruff = software::python_package("ruff", RUFF)?.join("bin/ruff");
+    let tsc = software::node_package("typescript", TYPESCRIPT)?.join(".bin/tsc");
     for (program, arguments) in [
         (ruff.as_os_str(), "check --no-cache tests"),
         (ruff.as_os_str(), "format --no-cache --check tests"),
         ("node".as_ref(), "--check tests/programs/client.js"),
-        ("node".as_ref(), "--check monitor/src/web/status/status.js"),
+        (tsc.as_os_str(), STATUS_PAGE_TYPES),
         ("shellcheck".as_ref(), SHELL_SCRIPTS),
     ] {
         let mut linter = Command::new(program);

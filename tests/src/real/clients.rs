@@ -114,7 +114,7 @@ impl Clients {
     }
 
     fn node(&self) -> Command {
-        let modules = software::node_modules().expect("KafkaJS installs");
+        let modules = software::kafkajs().expect("KafkaJS installs");
         let mut command = self.host.command("node");
         command.env("NODE_PATH", modules);
         command.arg(software::programs().join("client.js"));

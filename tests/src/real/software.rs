@@ -39,7 +39,7 @@ pub fn install_all() -> Result<()> {
     old_kafka_class_path()?;
     python_package("kafka-python", KAFKA_PYTHON)?;
     python_package("kafka-python", OLD_KAFKA_PYTHON)?;
-    node_modules().map(drop)
+    kafkajs().map(drop)
 }
 
 /// Kafka's broker and clients, and the programs in `tests/programs/java`.
@@ -89,13 +89,18 @@ pub fn python_package(name: &str, version: &str) -> Result<PathBuf> {
 }
 
 /// A folder for `NODE_PATH` that holds KafkaJS.
-pub fn node_modules() -> Result<PathBuf> {
+pub fn kafkajs() -> Result<PathBuf> {
+    node_package("kafkajs", KAFKAJS)
+}
+
+/// A `node_modules` folder that holds the package, with its programs under `.bin`.
+pub fn node_package(name: &str, version: &str) -> Result<PathBuf> {
     program("npm", "npm")?;
-    let folder = cached(&format!("kafkajs-{KAFKAJS}"), |folder| {
+    let folder = cached(&format!("{name}-{version}"), |folder| {
         let mut npm = Command::new("npm");
         npm.args(["install", "--no-audit", "--no-fund", "--ignore-scripts"]);
         npm.arg("--prefix").arg(folder);
-        execute(npm.arg(format!("kafkajs@{KAFKAJS}")))
+        execute(npm.arg(format!("{name}@{version}")))
     })?;
     Ok(folder.join("node_modules"))
 }
