@@ -90,7 +90,9 @@ impl Kernel {
         let folder = Scratch::new();
         let initramfs = initramfs(&folder, programs, script).expect("the initramfs builds");
         let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.args("-accel tcg -smp 2 -m 1024 -nic none -nodefaults -no-reboot".split(' '));
+        // With a thread for each CPU, one can run code that the other is patching, and panic.
+        qemu.args(["-accel", "tcg,thread=single"]);
+        qemu.args("-smp 2 -m 1024 -nic none -nodefaults -no-reboot".split(' '));
         qemu.args([
             "-display", "none", "-serial", "stdio", "-initrd", &initramfs,
         ]);
