@@ -17,6 +17,14 @@ const STATUS_PAGE_TYPES: &str = "--noEmit --allowJs --checkJs --strict --target 
                                  monitor/src/web/status/status.js";
 const SHELL_SCRIPTS: &str = ".ci/run deploy/debian/postinst deploy/debian/postrm \
                              deploy/debian/prerm tests/programs/under-systemd.sh";
+/// These measure the daemon or keep two cores busy. The other end-to-end tests mostly wait.
+const RUN_ALONE: [&str; 5] = [
+    "real::",
+    "scripted::floods::",
+    "scripted::latency::",
+    "scripted::overload::",
+    "trace::live_capture_",
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -94,19 +102,22 @@ fn lint() -> Result<()> {
     Ok(())
 }
 
-/// One test at a time: several measure the daemon, and a broker keeps two cores busy.
 fn end_to_end(filter: Option<&str>) -> Result<()> {
-    let mut tests = cargo("test --locked --workspace --test e2e");
-    if !is_root() {
-        let runner = format!("target.'cfg(all())'.runner = {:?}", sudo_arguments());
-        tests.args(["--config", &runner]);
-    }
-    tests.env("TESTBED_BINARY", release_binary()?);
-    let outcome = execute(
-        tests
-            .args(["--", "--ignored", "--test-threads=1"])
-            .args(filter),
-    );
+    let binary = release_binary()?;
+    let run = |threads: &str, selection: &[&str]| {
+        let mut tests = cargo("test --locked --workspace --test e2e");
+        if !is_root() {
+            let runner = format!("target.'cfg(all())'.runner = {:?}", sudo_arguments());
+            tests.args(["--config", &runner]);
+        }
+        tests.args(["--", "--ignored", "--test-threads", threads]);
+        execute(tests.args(selection).env("TESTBED_BINARY", &binary))
+    };
+    let others = RUN_ALONE.map(|name| ["--skip", name]);
+    let outcome = match filter {
+        Some(filter) => run("1", &[filter]),
+        None => run("3", others.as_flattened()).and_then(|()| run("1", &RUN_ALONE)),
+    };
     Scratch::sweep();
     outcome
 }
