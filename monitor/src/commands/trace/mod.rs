@@ -147,6 +147,7 @@ fn trace_files(args: &Args, settings: &Settings, filter: Filter) -> anyhow::Resu
                 }
                 replay.packet(packet, &mut tracer);
             }
+            Step::Pause if reader_has_left() => return ControlFlow::Break(()),
             Step::Pause => tracer.flush(),
         }
         if tracer.is_done() {
@@ -211,7 +212,7 @@ fn trace_live(args: &Args, settings: &Settings, filter: Filter) -> anyhow::Resul
     }
 }
 
-/// A write would tell too, but on a quiet host there may never be another.
+/// A write would tell too, but only the printer, and on a quiet host there may never be another.
 fn reader_has_left() -> bool {
     let stdout = io::stdout();
     let mut watched = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
