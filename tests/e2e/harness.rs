@@ -2,7 +2,9 @@
 
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
+use std::thread;
 
+use testbed::wire::{BROKER, Link};
 use testbed::{Lan, Namespace, Process};
 
 #[test]
@@ -31,4 +33,20 @@ fn a_process_outlives_its_thread_but_not_its_guard() {
     drop(process);
 
     assert!(!entry.exists());
+}
+
+/// Between its fork and its exec, a child holds a copy of every socket of the test.
+#[test]
+#[ignore = "needs root: run cargo xtask test"]
+fn a_conversation_frees_its_port_while_children_are_started() {
+    let link = Link::direct();
+
+    thread::scope(|scope| {
+        let starter = scope.spawn(|| (0..200).for_each(|_| drop(link.host.run("true"))));
+        for _ in (0..5000).take_while(|_| !starter.is_finished()) {
+            link.converse(BROKER);
+        }
+    });
+
+    assert_eq!(link.host.run("ss --no-header --listening --tcp"), "");
 }

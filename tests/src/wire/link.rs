@@ -1,9 +1,9 @@
 //! A client's host and a broker's host, and what lies between them.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 
 use nix::libc::IPPROTO_RAW;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use super::relay::open_tun;
 use super::{Client, Conversation, Injector, Relay, ScriptedBroker};
@@ -103,7 +103,10 @@ impl Link {
         let listener = listen(&self.host, broker.port());
         let client = self.client.enter(|| TcpStream::connect(broker));
         let client = client.expect("cannot connect");
-        Conversation::new(client, listener.accept().expect("cannot accept").0)
+        let (accepted, _) = listener.accept().expect("cannot accept");
+        // Closing would not free the port while a child that is being started holds a copy.
+        let _ = SockRef::from(&listener).shutdown(Shutdown::Both);
+        Conversation::new(client, accepted)
     }
 
     /// Takes `broker`'s port away from both TCP stacks, which would reset hand-made connections.
