@@ -70,9 +70,14 @@ fn target_folder() -> PathBuf {
     testbed::workspace().join(folder)
 }
 
-/// Builds the optimised `kafkatap` and returns its path, unless `$TESTBED_BINARY` names another.
+/// A `kafkatap` to use in place of this checkout's.
+fn given_binary() -> Option<PathBuf> {
+    env::var_os("TESTBED_BINARY").map(PathBuf::from)
+}
+
+/// Builds the optimised `kafkatap` and returns its path, unless another is given.
 fn release_binary() -> Result<PathBuf> {
-    if let Some(path) = env::var_os("TESTBED_BINARY") {
+    if let Some(path) = given_binary() {
         return Ok(std::path::absolute(path)?);
     }
     execute(&mut cargo(BUILD_RELEASE))?;

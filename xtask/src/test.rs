@@ -1,15 +1,17 @@
 //! `cargo xtask test`: everything that must hold before a change lands.
 
+use std::path::Path;
 use std::process::Command;
+use std::thread;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use testbed::real::software;
 use testbed::setup::{debian_packages, execute, is_root, say};
 use testbed::vm::Kernel;
 use testbed::{Process, Scratch, workspace};
 
-use crate::{BUILD_RELEASE, cargo, ebpf, release_binary, sudo_arguments};
+use crate::{BUILD_RELEASE, cargo, ebpf, given_binary, release_binary, sudo_arguments};
 
 const RUFF: &str = "0.17.8";
 const TYPESCRIPT: &str = "5.9.3";
@@ -25,6 +27,9 @@ const RUN_ALONE: [&str; 5] = [
     "scripted::overload::",
     "trace::live_capture_",
 ];
+/// Each of these gets a process, and the remaining tests a third. Threads would not do: a child
+/// that one test starts holds the sockets and pipes of the others until its exec.
+const SIDE_BY_SIDE: [&str; 2] = ["scripted::", "shipping::"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,7 +41,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let start = Instant::now();
     let filter = arguments.filter.as_deref();
     // This takes longest, so it has the CPU that downloads and the other builds leave idle.
-    let _head_start = Process::spawn("cargo", &mut cargo(BUILD_RELEASE));
+    let _head_start =
+        (given_binary().is_none()).then(|| Process::spawn("cargo", &mut cargo(BUILD_RELEASE)));
     step("Installing what the tests lack", install)?;
     if filter.is_none() {
         step("Checking formatting and lints", lint)?;
@@ -104,20 +110,45 @@ fn lint() -> Result<()> {
 
 fn end_to_end(filter: Option<&str>) -> Result<()> {
     let binary = release_binary()?;
-    let run = |threads: &str, selection: &[&str]| {
-        let mut tests = cargo("test --locked --workspace --test e2e");
-        if !is_root() {
-            let runner = format!("target.'cfg(all())'.runner = {:?}", sudo_arguments());
-            tests.args(["--config", &runner]);
-        }
-        tests.args(["--", "--ignored", "--test-threads", threads]);
-        execute(tests.args(selection).env("TESTBED_BINARY", &binary))
-    };
-    let others = RUN_ALONE.map(|name| ["--skip", name]);
     let outcome = match filter {
-        Some(filter) => run("1", &[filter]),
-        None => run("3", others.as_flattened()).and_then(|()| run("1", &RUN_ALONE)),
+        Some(filter) => execute(&mut select(&binary, &[filter], &[])),
+        None => side_by_side(&binary).and_then(|()| execute(&mut select(&binary, &RUN_ALONE, &[]))),
     };
     Scratch::sweep();
     outcome
+}
+
+fn side_by_side(binary: &Path) -> Result<()> {
+    let groups = SIDE_BY_SIDE.map(|group| select(binary, &[group], &RUN_ALONE));
+    let remaining = select(binary, &[], &[&RUN_ALONE[..], &SIDE_BY_SIDE].concat());
+    thread::scope(|scope| {
+        let commands = groups.into_iter().chain([remaining]);
+        let runs: Vec<_> = commands
+            .map(|it| scope.spawn(|| run_and_show(it)))
+            .collect();
+        (runs.into_iter()).try_for_each(|run| run.join().expect("it does not panic"))
+    })
+}
+
+/// Holds the output back until the end, so that it does not mix with that of other commands.
+fn run_and_show(mut command: Command) -> Result<()> {
+    let output = command.output()?;
+    let text = [output.stdout, output.stderr].concat();
+    print!("{}", String::from_utf8_lossy(&text));
+    let status = output.status;
+    ensure!(status.success(), "{command:?} failed: {status}");
+    Ok(())
+}
+
+/// The command that runs these end-to-end tests one at a time. No `names` stands for all.
+fn select(binary: &Path, names: &[&str], skipped: &[&str]) -> Command {
+    let mut tests = cargo("test --locked --workspace --test e2e");
+    if !is_root() {
+        let runner = format!("target.'cfg(all())'.runner = {:?}", sudo_arguments());
+        tests.args(["--config", &runner]);
+    }
+    tests.args(["--", "--ignored", "--test-threads", "1"]);
+    tests.args(skipped.iter().flat_map(|name| ["--skip", name]));
+    tests.args(names).env("TESTBED_BINARY", binary);
+    tests
 }
