@@ -33,6 +33,7 @@ pub struct Tracer {
     printer: Printer,
     lines_left: u64,
     clock: Clock,
+    /// For the filter. The printer's thread has its own.
     names: TopicNames,
     pending: Recent<Exchange, Evidence>,
     /// The times of requests shown as unconfirmed, which a late answer reports a second time.
@@ -132,7 +133,9 @@ impl Tracer {
                 self.on_message(response.time, &message);
             }
             Activity::TopicNamed(id, name) => {
-                self.names.learn(id, name.as_bytes());
+                if self.filter.reads_bodies() {
+                    self.names.learn(id, name.as_bytes());
+                }
                 self.printer.name_topic(id, name.as_bytes());
             }
             Activity::Folded { requests, .. } => self.miss(Unshown::Folded, requests),
