@@ -274,9 +274,17 @@ fn a_pipe_is_traced_as_it_fills_until_the_reader_leaves() {
         .unwrap();
     assert!(line.contains("ApiVersions"), "{line}");
 
-    // The input stays open, so only the failed write can end the trace.
-    let _ = input.write_all(&pcap::raw(&packets[20..40])[24..]);
+    // The input stays open, so only the reader's leaving can end the trace. That may show late:
+    // a child that another test is starting holds a copy of the reader's end.
+    let more = &pcap::raw(&packets[20..40])[24..];
+    let has_ended = (0..600).any(|_| {
+        let _ = input.write_all(more);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        child.try_wait().unwrap().is_some()
+    });
+    drop(input);
     let run = Run::from(child.wait_with_output().unwrap());
+    assert!(has_ended);
     assert_eq!((run.status, run.stderr.as_str()), (0, ""));
 }
 
