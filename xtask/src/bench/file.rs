@@ -1,7 +1,8 @@
 //! Reading capture files, beside tshark.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::iter::once;
 use std::net::Ipv4Addr;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -23,71 +24,64 @@ const TCP_SEQ: usize = 16 + 14 + 20 + 4;
 const TCP_ACK: usize = TCP_SEQ + 4;
 const PAYLOAD: usize = 16 + 14 + 20 + 20;
 
+/// A command that reads a capture file, and what it has taken so far.
 struct Run {
     name: String,
+    words: Vec<String>,
+    /// It must print this many lines at least, to show that it did the work.
+    lines: usize,
     seconds: Figures,
     peak_megabytes: f64,
 }
 
 pub fn measure(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
-    let folder = Scratch::new();
-    let path = folder.path("kafka.cap");
-    let (kafkatap, requests) = (binary().display().to_string(), arguments.scaled(1_000_000));
-    let time = |program: &str, options: &str, requests: usize, lines, repeats| {
-        let words = [
-            &[program][..],
-            &Vec::from_iter(options.split(' ')),
-            &["-r", &path],
-        ]
-        .concat();
-        let tool = program.rsplit('/').next().unwrap_or(program);
-        let verb = if options.starts_with('-') {
-            "-T fields"
-        } else {
-            options
-        };
-        time(
-            format!("{tool} {verb}, {requests} requests"),
-            &words,
+    let (folder, requests) = (Scratch::new(), arguments.scaled(1_000_000));
+    let path = |requests: usize| folder.path(&format!("{requests}.cap"));
+    for requests in [requests, 10 * requests] {
+        record(&path(requests), requests)?;
+    }
+    let run = |name: &str, program: &str, options: &str, requests: usize, lines: usize| Run {
+        name: format!("{name}, {requests} requests"),
+        words: (once(program).chain(options.split(' ')))
+            .chain(["-r", &path(requests)])
+            .map(str::to_owned)
+            .collect(),
+        lines,
+        seconds: Figures::default(),
+        peak_megabytes: 0.0,
+    };
+    let kafkatap = |options: &str, requests: usize, lines: usize| {
+        let program = binary().display().to_string();
+        run(
+            &format!("kafkatap {options}"),
+            &program,
+            options,
+            requests,
             lines,
-            repeats,
-            &folder,
         )
     };
+    let mut trace = kafkatap("trace", requests, 2 * requests);
+    let mut filtered = kafkatap("trace kafka.correlation_id==1", requests, 2);
+    let mut report = kafkatap("report", requests, CONNECTIONS);
+    let mut tenfold = kafkatap("trace", 10 * requests, 20 * requests);
+    let mut tshark = (!arguments.no_tshark).then(|| {
+        run(
+            "tshark -T fields",
+            "tshark",
+            TSHARK_FIELDS,
+            requests,
+            2 * requests,
+        )
+    });
 
-    record(&path, requests)?;
-    let trace = time(
-        &kafkatap,
-        "trace",
-        requests,
-        2 * requests,
-        arguments.repeats,
-    )?;
-    let filtered = time(
-        &kafkatap,
-        "trace kafka.correlation_id==1",
-        requests,
-        2,
-        arguments.repeats,
-    )?;
-    let report = time(
-        &kafkatap,
-        "report",
-        requests,
-        CONNECTIONS,
-        arguments.repeats,
-    )?;
-    let tshark = (!arguments.no_tshark)
-        .then(|| time("tshark", TSHARK_FIELDS, requests, 2 * requests, 1))
-        .transpose()?;
-    record(&path, 10 * requests)?;
-    let tenfold = time(
-        &kafkatap,
-        "trace",
-        10 * requests,
-        20 * requests,
-        arguments.repeats.min(3),
-    )?;
+    // In turn, so that a machine's changing speed reaches all alike.
+    for repeat in 0..arguments.repeats {
+        let in_the_middle = tshark.as_mut().filter(|_| repeat == arguments.repeats / 2);
+        let runs = [&mut trace, &mut filtered, &mut report, &mut tenfold];
+        for run in runs.into_iter().chain(in_the_middle) {
+            time(run, &folder)?;
+        }
+    }
 
     let runs = [
         Some(&trace),
@@ -143,44 +137,29 @@ pub fn measure(arguments: &Arguments, targets: &mut Targets) -> Result<()> {
     Ok(())
 }
 
-/// Times a command, which must print at least `lines` lines to show that it did the work.
-fn time(name: String, words: &[&str], lines: usize, repeats: u16, folder: &Scratch) -> Result<Run> {
-    let mut run = Run {
-        name,
-        seconds: Figures::default(),
-        peak_megabytes: 0.0,
-    };
-    for _ in 0..repeats {
-        let start = Instant::now();
-        let mut command = Command::new("time");
-        command
-            .args(["--format=%M", "--output", &folder.path("peak")])
-            .args(words);
-        let mut child = command
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot run GNU time")?;
-        let counter = Command::new("wc")
-            .arg("-l")
-            .stdin(child.stdout.take().expect("a pipe"))
-            .output()?;
-        ensure!(child.wait()?.success(), "{} failed", run.name);
-        run.seconds.push(start.elapsed().as_secs_f64());
-        let printed: usize = String::from_utf8(counter.stdout)?.trim().parse()?;
-        ensure!(
-            printed >= lines,
-            "{} printed only {printed} lines",
-            run.name
-        );
-        let kibibytes: u64 = folder.read("peak").trim().parse()?;
-        run.peak_megabytes = run.peak_megabytes.max(megabytes(kibibytes * 1024));
-    }
-    Ok(run)
+fn time(run: &mut Run, folder: &Scratch) -> Result<()> {
+    let (name, start) = (&run.name, Instant::now());
+    let mut child = Command::new("time")
+        .args(["--format=%M", "--output", &folder.path("peak")])
+        .args(&run.words)
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot run GNU time")?;
+    let counter = Command::new("wc")
+        .arg("-l")
+        .stdin(child.stdout.take().expect("a pipe"))
+        .output()?;
+    ensure!(child.wait()?.success(), "{name} failed");
+    run.seconds.push(start.elapsed().as_secs_f64());
+    let printed: usize = String::from_utf8(counter.stdout)?.trim().parse()?;
+    ensure!(printed >= run.lines, "{name} printed only {printed} lines");
+    let kibibytes: u64 = folder.read("peak").trim().parse()?;
+    run.peak_megabytes = run.peak_megabytes.max(megabytes(kibibytes * 1024));
+    Ok(())
 }
 
 /// Writes a pcap file of 200-byte Produce requests and their responses, 10,000 a second.
 fn record(path: &str, requests: usize) -> Result<()> {
-    let _ = fs::remove_file(path);
     let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
     let (magic, version_2_4, snap_length, ethernet) = (0xa1b2_c3d4_u32, 0x0004_0002, 262_144, 1);
     file.write_all(
