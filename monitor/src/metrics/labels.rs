@@ -1,10 +1,11 @@
 //! Label values, made once and kept.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{Equivalent, HashMap};
 
 use super::Rewrite;
 use crate::kafka::protocol::{ApiKey, ErrorCode, Release, topic_id_text};
@@ -15,7 +16,59 @@ use crate::recent::Recent;
 const MAX_SIBLINGS: usize = 20;
 const SMALL_NUMBERS: i16 = 128;
 
-type Source = (SocketAddr, Direction, IpAddr, Text);
+/// What decides a connection's `Who`.
+#[derive(Clone, PartialEq, Eq)]
+struct Source {
+    broker: SocketAddr,
+    direction: Direction,
+    address: IpAddr,
+    id: Text,
+}
+
+/// Finds a connection's `Source` without making one.
+struct SourceOf<'a>(&'a Connection);
+
+impl Equivalent<Source> for SourceOf<'_> {
+    #[inline]
+    fn equivalent(&self, source: &Source) -> bool {
+        let ends = &self.0.endpoints;
+        source.id == *self.0.client_id.exact()
+            && source.broker == ends.broker
+            && source.direction == ends.direction
+            && source.address == ends.client.ip()
+    }
+}
+
+impl Hash for SourceOf<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let ends = &self.0.endpoints;
+        hash_source(
+            ends.broker,
+            ends.client.ip(),
+            self.0.client_id.exact(),
+            state,
+        );
+    }
+}
+
+impl Hash for Source {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        hash_source(self.broker, self.address, &self.id, state);
+    }
+}
+
+/// In whole words: the addresses' own `Hash` is several times slower.
+#[inline]
+fn hash_source(broker: SocketAddr, address: IpAddr, id: &Text, state: &mut impl Hasher) {
+    for address in [broker.ip(), address] {
+        state.write_u128(match address {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits(),
+        });
+    }
+    state.write_u64(id.fingerprint() ^ u64::from(broker.port()));
+}
 
 /// The labels that say who is talking to whom.
 pub struct Who {
@@ -50,20 +103,13 @@ impl Senders {
 
     #[inline]
     pub fn who(&mut self, connection: &Connection) -> &Who {
-        let (ends, id) = (&connection.endpoints, connection.client_id.exact());
-        let is_latest = self.latest.as_ref().is_some_and(|latest| {
-            let (broker, direction, address, latest_id) = &latest.source;
-            latest_id == id
-                && (*broker, *direction, *address)
-                    == (ends.broker, ends.direction, ends.client.ip())
-        });
-        if is_latest {
+        let source = SourceOf(connection);
+        if (self.latest.as_ref()).is_some_and(|latest| source.equivalent(&latest.source)) {
             return self.latest.as_deref().expect("it was just compared");
         }
-        let source = (ends.broker, ends.direction, ends.client.ip(), id.clone());
         let latest = match self.known.get(&source) {
             Some(known) => Arc::clone(known),
-            None => self.introduce(source, &connection.client_id),
+            None => self.introduce(connection),
         };
         self.latest.insert(latest)
     }
@@ -76,13 +122,19 @@ impl Senders {
     }
 
     #[cold]
-    fn introduce(&mut self, source: Source, id: &ClientId) -> Arc<Who> {
-        let (broker, direction, address, _) = source;
+    fn introduce(&mut self, connection: &Connection) -> Arc<Who> {
+        let (ends, id) = (&connection.endpoints, &connection.client_id);
+        let source = Source {
+            broker: ends.broker,
+            direction: ends.direction,
+            address: ends.client.ip(),
+            id: id.exact().clone(),
+        };
         let who = Arc::new(Who {
             client_id: self.client_label(id),
-            broker: self.share(&broker.to_string()),
-            direction: self.share(direction.into()),
-            client_address: self.share(&address.to_string()),
+            broker: self.share(&source.broker.to_string()),
+            direction: self.share(source.direction.into()),
+            client_address: self.share(&source.address.to_string()),
             source: source.clone(),
         });
         Arc::clone(self.known.insert(source, who))

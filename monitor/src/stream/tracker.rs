@@ -50,7 +50,11 @@ impl Tracker {
         } else {
             (span::flow(source, destination), 0, 1)
         };
-        let Some(tracked) = self.track(flow, own, &packet) else {
+        let tracked = match self.flows.get(&flow) {
+            Some(open) if open.phase == Phase::Open && packet.flags & tcp::SYN == 0 => Some(open),
+            _ => self.track(flow, own, &packet),
+        };
+        let Some(tracked) = tracked else {
             return;
         };
         let offset = widen(packet.seq, tracked.next[own]);
