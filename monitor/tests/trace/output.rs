@@ -1,8 +1,10 @@
 //! What trace shows, and what it never shows.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsFd;
 use std::process::Stdio;
 
+use nix::poll::{PollFd, PollFlags, poll};
 use serde_json::json;
 
 use crate::{Run, command, file, fixture, pcap, trace};
@@ -261,24 +263,25 @@ fn count_and_duration_end_the_trace() {
 #[test]
 fn a_pipe_is_traced_as_it_fills_until_the_reader_leaves() {
     let packets = pcap::datagrams(&fixture("all-clients.pcap"));
+    let (reader, output) = std::io::pipe().unwrap();
     let mut child = command()
         .args(["--read", "-"])
         .stdin(Stdio::piped())
+        .stdout(output.try_clone().unwrap())
         .spawn()
         .unwrap();
     let mut input = child.stdin.take().unwrap();
     input.write_all(&pcap::raw(&packets[..20])).unwrap();
     let mut line = String::new();
-    BufReader::new(child.stdout.take().unwrap())
-        .read_line(&mut line)
-        .unwrap();
+    BufReader::new(reader).read_line(&mut line).unwrap();
     assert!(line.contains("ApiVersions"), "{line}");
+    // A child that another test is starting may still hold a copy of the reader's end.
+    let unread = PollFd::new(output.as_fd(), PollFlags::empty());
+    assert_eq!(poll(&mut [unread], 60_000_u16), Ok(1));
 
-    // The input stays open, so only the reader's leaving can end the trace. That may show late:
-    // a child that another test is starting holds a copy of the reader's end.
-    let more = &pcap::raw(&packets[20..40])[24..];
+    // The input stays open and goes quiet, so only the reader's leaving can end the trace.
+    let _ = input.write_all(&pcap::raw(&packets[20..40])[24..]);
     let has_ended = (0..600).any(|_| {
-        let _ = input.write_all(more);
         std::thread::sleep(std::time::Duration::from_millis(100));
         child.try_wait().unwrap().is_some()
     });
