@@ -58,7 +58,7 @@ impl Hash for Source {
     }
 }
 
-/// In whole words: the addresses' own `Hash` is several times slower.
+/// In whole words, since a busy broker hashes one for nearly every request.
 #[inline]
 fn hash_source(broker: SocketAddr, address: IpAddr, id: &Text, state: &mut impl Hasher) {
     for address in [broker.ip(), address] {
